@@ -1,0 +1,1 @@
+"""A simulated GPU server for the tests. Start with `machine.Machine`."""

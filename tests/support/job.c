@@ -1,0 +1,61 @@
+/* Makes itself look like a GPU job in /proc. Its arguments and environment are part of the disguise, so it
+ * takes orders on standard input, one a line, and acknowledges each. It exits when that input closes. */
+#define _GNU_SOURCE
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static volatile int busy;
+
+static void *idle(void *unused) {
+    for (;;) pause();
+    return unused;
+}
+
+static void *spin(void *unused) {
+    while (busy) {}
+    return unused;
+}
+
+static int start_thread(void *(*work)(void *), const char *name) {
+    pthread_t thread;
+    return pthread_create(&thread, NULL, work, NULL) || (name && pthread_setname_np(thread, name));
+}
+
+static int map(const char *path) {
+    int file = open(path, O_RDONLY);
+    return mmap(NULL, 1, PROT_READ, MAP_PRIVATE, file, 0) == MAP_FAILED || close(file);
+}
+
+static int obey(const char *order, const char *value) {
+    if (!strcmp(order, "name")) return prctl(PR_SET_NAME, value);
+    if (!strcmp(order, "thread")) return start_thread(idle, value);
+    if (!strcmp(order, "map")) return map(value);
+    if (!strcmp(order, "open")) return open(value, O_RDONLY) < 0;
+    if (!strcmp(order, "busy")) return (busy = atoi(value)) && start_thread(spin, NULL);
+    if (!strcmp(order, "private")) return prctl(PR_SET_DUMPABLE, 0);
+    return 1;
+}
+
+/* A reader needs every capability that its target has, and as root the tests take some from gputop. */
+static void drop_capabilities(void) {
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct none[2] = {{0}};
+    syscall(SYS_capset, &header, none);
+}
+
+int main(void) {
+    char order[16], value[4096];
+    drop_capabilities();
+    while (scanf("%15s %4095[^\n]", order, value) == 2) {
+        puts(obey(order, value) ? "failed" : "done");
+        fflush(stdout);
+    }
+}
