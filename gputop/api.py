@@ -1,0 +1,31 @@
+"""`gputop.snapshot()`."""
+
+import os
+import threading
+from functools import lru_cache
+
+from gputop.errors import UsageError
+from gputop.findings.limits import Limits
+from gputop.model import Snapshot
+from gputop.monitor import Monitor
+from gputop.sources.live import Live
+from gputop.units import LONGEST_SECONDS
+
+
+def snapshot(*, timeout: float = 5) -> Snapshot:
+    """This machine now, with its findings. Without a driver it has no GPUs, and a finding says why.
+
+    NVML is started once, and later calls build on the history of earlier ones. `timeout` is how many seconds
+    a GPU may stay silent.
+    """
+    if not 0 < timeout <= LONGEST_SECONDS:
+        raise UsageError(f"timeout must be a positive number of seconds, not {timeout!r}")
+    monitor, lock = _monitor(os.getpid(), timeout)
+    with lock:
+        return monitor.observe(timeout)[0].snapshot
+
+
+@lru_cache(maxsize=4)
+def _monitor(pid: int, timeout: float) -> tuple[Monitor, threading.Lock]:
+    """Kept by pid, since a forked child must start NVML again."""
+    return Monitor(Live(timeout), Limits(), interval=1), threading.Lock()

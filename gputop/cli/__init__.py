@@ -1,0 +1,33 @@
+"""The `gputop` command. It parses first, and then imports only what the command needs."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from gputop.cli import status
+from gputop.cli.arguments import parse
+from gputop.errors import UsageError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        options = parse(sys.argv[1:] if argv is None else argv)
+        from gputop.cli.show import show
+
+        return show(options)
+    except UsageError as error:
+        return status.fail(status.WRONG_USAGE, error)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        _discard_output()
+        return status.OK
+    except OSError as error:
+        _discard_output()
+        return status.fail(status.NO_SNAPSHOT, error)
+
+
+def _discard_output() -> None:
+    """Else Python would try the write again as it exits, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

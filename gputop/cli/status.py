@@ -1,0 +1,15 @@
+"""Exit statuses."""
+
+import sys
+
+OK = 0
+NO_SNAPSHOT = 1
+WRONG_USAGE = 2
+
+
+def fail(status: int, cause: object) -> int:
+    """Names the cause in one line."""
+    from gputop.text import clip, printable
+
+    print(f"gputop: {clip(printable(str(cause)), 1000)}", file=sys.stderr)
+    return status

@@ -1,0 +1,47 @@
+"""Joins the driver's reading of a GPU with /proc's facts about its processes."""
+
+from collections.abc import Mapping
+
+from gputop.collect.gpu import Reading
+from gputop.collect.listing import Listed
+from gputop.collect.processes import Facts
+from gputop.commands import MPS_SERVER
+from gputop.model import Gpu, Process
+
+UNATTRIBUTED = "memory_unattributed_bytes"
+
+
+def assemble_gpu(reading: Reading, facts: Mapping[int, Facts], clients: Mapping[int, list[int]]) -> Gpu:
+    """`clients` are those that the control daemon names, by the pid of their server."""
+    if reading.listed is None:
+        return Gpu(**reading.values, unavailable={**reading.reasons, UNATTRIBUTED: reading.reasons["processes"]})
+    servers = [pid for pid in reading.listed if facts.get(pid, {}).get("name") == MPS_SERVER]
+    server_of = {pid: server for server in servers for pid in clients.get(server, ()) if pid in facts}
+    listed = dict.fromkeys(server_of, Listed(("mps",), None)) | reading.listed
+    processes = []
+    for pid, (contexts, memory_bytes, mig_uuid) in sorted(listed.items()):
+        is_client = pid not in servers and ("mps" in contexts or pid in server_of)
+        beside = (server for server in servers if listed[server].mig_uuid == mig_uuid)
+        # A client's work is charged to its server, so a missing sample does not mean idle.
+        sm_percent = None if reading.sm_percent is None else reading.sm_percent.get(pid, 0)
+        processes.append(
+            Process(
+                pid=pid,
+                contexts=contexts,
+                mps_role="client" if is_client else "server" if pid in servers else None,
+                mps_server_pid=server_of.get(pid, next(beside, None)) if is_client else None,
+                mig_uuid=mig_uuid,
+                gpu_memory_bytes=memory_bytes,
+                sm_percent=(sm_percent or None) if is_client else sm_percent,
+                **facts.get(pid, {}),
+            )
+        )
+    values, reasons = {**reading.values, "processes": tuple(processes)}, dict(reading.reasons)
+    sizes = [entry.memory_bytes for entry in listed.values() if entry.memory_bytes is not None]
+    if "memory_used_bytes" in reasons:
+        reasons[UNATTRIBUTED] = reasons["memory_used_bytes"]
+    elif len(sizes) < len(listed) or values["processes_partial"]:
+        reasons[UNATTRIBUTED] = "process-memory-unknown"
+    else:
+        values[UNATTRIBUTED] = max(values["memory_used_bytes"] - sum(sizes), 0)
+    return Gpu(**values, unavailable=reasons)

@@ -1,0 +1,63 @@
+"""The MPS control daemon, which alone knows a server's clients before Volta."""
+
+import os
+import signal
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+
+from gputop.collect.task import Task
+
+CONTROL = "nvidia-cuda-mps-control"
+PIPE_DIRECTORY = "CUDA_MPS_PIPE_DIRECTORY"
+DEADLINE_SECONDS = 1.5
+ASK_EVERY_SECONDS = 10  # each question adds lines to the daemon's log
+
+
+def ask_daemon(command: str, settings: Mapping[str, str], timeout: float = DEADLINE_SECONDS) -> str | None:
+    """The answer of the daemon that a process with these settings would reach, or None if there is none."""
+    import subprocess
+
+    environment = os.environ | {name: settings[name] for name in settings if name == PIPE_DIRECTORY}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with (
+        suppress(OSError),
+        subprocess.Popen([CONTROL], env=environment, start_new_session=True, **pipes) as control,  # type: ignore[call-overload]
+    ):
+        try:
+            answer: bytes = control.communicate(f"{command}\n".encode(), timeout)[0]
+        except subprocess.TimeoutExpired:
+            os.killpg(control.pid, signal.SIGKILL)
+        else:
+            return None if control.returncode else answer.decode(errors="replace")
+    return None
+
+
+def _client_pids(server: int, settings: Mapping[str, str]) -> list[int]:
+    # Errors come on standard output with status 0, and contain digits.
+    lines = map(str.strip, (ask_daemon(f"get_client_list {server}", settings) or "").splitlines())
+    return [int(line) for line in lines if line.isdecimal() and len(line) < 10]
+
+
+class ClientLists:
+    """The last answer about each server, refreshed in the background."""
+
+    def __init__(self) -> None:
+        self._questions: dict[int, Task[list[int]]] = {}
+        self._clients: dict[int, list[int]] = {}
+
+    def of(self, servers: Mapping[int, Mapping[str, str]], deadline: float) -> dict[int, list[int]]:
+        """The clients of each server, which is given by its pid and its settings."""
+        questions = {}
+        for server, settings in servers.items():
+            question = self._questions.get(server)
+            if question is None or (question.finished and time.monotonic() - question.started > ASK_EVERY_SECONDS):
+                question = Task(partial(_client_pids, server, settings))
+            questions[server] = question
+        self._questions = questions
+        self._clients = {
+            server: question.result() if question.wait(deadline) else self._clients.get(server, [])
+            for server, question in questions.items()
+        }
+        return self._clients

@@ -1,0 +1,138 @@
+"""What /proc says of the pids that the driver lists."""
+
+import pwd
+import time
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from gputop import commands
+from gputop.collect import procfs
+from gputop.collect.frameworks import Inspection
+from gputop.collect.procfs import Stat
+from gputop.collect.task import Task
+from gputop.text import clip
+
+LONGEST_COMMAND, LONGEST_NAME = 8192, 128
+INSPECTORS = 4
+SOONEST_REVISIT, LATEST_REVISIT = 1.0, 60.0
+
+Facts = dict[str, Any]
+
+
+@lru_cache(maxsize=1024)
+def user_name(uid: int) -> str:
+    with suppress(KeyError, OverflowError):
+        return pwd.getpwuid(uid).pw_name.encode(errors="replace").decode()
+    return str(uid)
+
+
+class Watched:
+    """One process for as long as it lives."""
+
+    def __init__(self, pid: int, stat: Stat) -> None:
+        self.pid = pid
+        self.stat = stat
+        self.inspecting = False
+        self._read_at = time.monotonic()
+        self._cpu_percent = _cpu_percent(stat.cpu_ticks, stat.age_seconds)
+        self._lasting: Facts = {}
+        self._inspected: tuple[Stat, float] | None = None
+
+    def advance(self, stat: Stat) -> None:
+        now = time.monotonic()
+        self._cpu_percent = _cpu_percent(stat.cpu_ticks - self.stat.cpu_ticks, now - self._read_at)
+        self.stat, self._read_at = stat, now
+
+    def facts(self) -> Facts:
+        """Fields of `Process`. Empty if the pid is not the driver's, or not yet inspected."""
+        if not self._lasting:
+            return {}
+        return {
+            **self._lasting,
+            "cpu_percent": self._cpu_percent,
+            "host_memory_bytes": self.stat.resident_bytes,
+            "parent_pid": self.stat.parent_pid,
+        }
+
+    def needs_inspection(self) -> bool:
+        """Again only once it has changed, and the more seldom the older it is."""
+        if self.inspecting or self._inspected is None:
+            return not self.inspecting
+        (then, at), now = self._inspected, self.stat
+        if (then.threads, then.mapped_bytes) == (now.threads, now.mapped_bytes):
+            return then.comm != now.comm
+        return self._read_at - at >= min(max(now.age_seconds / 4, SOONEST_REVISIT), LATEST_REVISIT)
+
+    def inspect(self) -> None:
+        stat = self.stat
+        facts = _lasting_facts(self.pid, stat)
+        after = procfs.stat(self.pid)
+        if after and after.start_ticks == stat.start_ticks:
+            self._lasting = facts
+        self._inspected, self.inspecting = (stat, self._read_at), False
+
+
+class ProcessTable:
+    """Reads one small file for each process and round, and keeps what is costly by pid and start time."""
+
+    def __init__(self) -> None:
+        self._watched: dict[int, Watched] = {}
+
+    def describe(self, pids: Iterable[int], deadline: float) -> dict[int, Facts]:
+        """The facts of each pid that exists here. All other pids are forgotten."""
+        previous, self._watched = self._watched, {}
+        for pid in pids:
+            if (stat := procfs.stat(pid)) is None:
+                continue
+            if (watched := previous.get(pid)) and watched.stat.start_ticks == stat.start_ticks:
+                watched.advance(stat)
+            else:
+                watched = Watched(pid, stat)
+            self._watched[pid] = watched
+        _inspect([watched for watched in self._watched.values() if watched.needs_inspection()], deadline)
+        return {pid: watched.facts() for pid, watched in self._watched.items()}
+
+
+def _inspect(processes: list[Watched], deadline: float) -> None:
+    """On other threads: reading the maps or arguments of a process that is stuck in the driver blocks."""
+    queue = deque(processes)
+
+    def work() -> None:
+        while True:
+            try:
+                watched = queue.popleft()
+            except IndexError:
+                return
+            watched.inspecting = True
+            watched.inspect()
+
+    for task in [Task(work) for _ in processes[:INSPECTORS]]:
+        if task.wait(deadline):
+            task.result()
+    queue.clear()  # the next round takes up the rest
+
+
+def _lasting_facts(pid: int, stat: Stat) -> Facts:
+    if (uid := procfs.real_uid(pid)) is None:
+        return {}
+    arguments = procfs.arguments(pid) or [stat.comm]
+    name = clip(commands.masked([commands.job_name(arguments) or stat.comm]), LONGEST_NAME)
+    inspection = Inspection(pid, name)
+    if procfs.in_container() and not inspection.may_use_a_gpu():
+        return {}  # a host pid that happens to be some other process's here
+    return {
+        "user": user_name(uid),
+        "uid": uid,
+        "name": name,
+        "command": clip(commands.masked(arguments), LONGEST_COMMAND),
+        "framework": inspection.framework,
+        "software": inspection.software(),
+        "start_time": stat.start_time,
+    }
+
+
+def _cpu_percent(ticks: int, seconds: float) -> float:
+    return round(100 * ticks / max(seconds * procfs.TICKS_PER_SECOND, 1), 1)

@@ -1,0 +1,101 @@
+"""Single files of /proc. psutil reads several for each question, which is too slow for every job and tick."""
+
+import os
+import time
+from contextlib import suppress
+from datetime import datetime, timezone
+from functools import cache
+from typing import NamedTuple
+
+TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
+PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
+INITIAL_PID_NAMESPACE = "pid:[4026531836]"
+
+
+class Stat(NamedTuple):
+    comm: str
+    parent_pid: int
+    cpu_ticks: int
+    threads: int
+    start_ticks: int
+    mapped_bytes: int
+    resident_bytes: int
+
+    @property
+    def start_time(self) -> datetime:
+        return datetime.fromtimestamp(_boot_time() + self.start_ticks / TICKS_PER_SECOND, timezone.utc)
+
+    @property
+    def age_seconds(self) -> float:
+        return time.clock_gettime(time.CLOCK_BOOTTIME) - self.start_ticks / TICKS_PER_SECOND
+
+
+def read(pid: int, name: str) -> bytes | None:
+    """None if the process is gone, or the file is closed to us."""
+    try:
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        return None
+
+
+def stat(pid: int) -> Stat | None:
+    # The name may hold anything, brackets and spaces too.
+    start, _, rest = (read(pid, "stat") or b"").rpartition(b") ")
+    cells = rest.split(b" ", 22)
+    if len(cells) < 22:
+        return None
+    return Stat(
+        start.partition(b"(")[2].decode(errors="replace"),
+        int(cells[1]),
+        int(cells[11]) + int(cells[12]),
+        int(cells[17]),
+        int(cells[19]),
+        int(cells[20]),
+        int(cells[21]) * PAGE_BYTES,
+    )
+
+
+def real_uid(pid: int) -> int | None:
+    """None also if the number is only a thread's, for which /proc answers as well."""
+    status = read(pid, "status") or b""
+    if b"\nTgid:\t%d\n" % pid not in status:
+        return None
+    return int(status.partition(b"\nUid:")[2].split(maxsplit=1)[0])
+
+
+def arguments(pid: int) -> list[str]:
+    raw = (read(pid, "cmdline") or b"").rstrip(b"\0")
+    return raw.decode(errors="replace").split("\0") if raw else []
+
+
+def thread_names(pid: int) -> set[str]:
+    with suppress(OSError):
+        names = (read(pid, f"task/{thread}/comm") for thread in os.listdir(f"/proc/{pid}/task"))
+        return {name.decode(errors="replace").rstrip("\n") for name in names if name}
+    return set()
+
+
+def holds_gpu_file(pid: int) -> bool:
+    with suppress(OSError):
+        for descriptor in os.listdir(f"/proc/{pid}/fd"):
+            with suppress(OSError):
+                if os.readlink(f"/proc/{pid}/fd/{descriptor}").startswith(("/dev/nvidia", "/dev/dxg")):
+                    return True
+    return False
+
+
+@cache
+def in_container() -> bool:
+    """Whether the driver's pids may mean other processes here."""
+    try:
+        return os.readlink("/proc/self/ns/pid") != INITIAL_PID_NAMESPACE
+    except OSError:
+        return True
+
+
+@cache
+def _boot_time() -> int:
+    """Read once: the kernel's figure follows the clock, and a process must keep its start time."""
+    with open("/proc/stat", "rb") as file:
+        return int(file.read().partition(b"btime")[2].split(maxsplit=1)[0])

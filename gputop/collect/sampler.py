@@ -1,0 +1,84 @@
+"""Takes snapshots of this machine."""
+
+import os
+import time
+from datetime import datetime, timezone
+
+from gputop.collect.assemble import assemble_gpu
+from gputop.collect.gpu import GpuReader, Reading
+from gputop.collect.mps import ClientLists
+from gputop.collect.nvml import Driver
+from gputop.collect.processes import ProcessTable
+from gputop.collect.system import SystemReader
+from gputop.collect.task import Task
+from gputop.errors import DriverError
+from gputop.model import Gpu, Snapshot
+
+
+def blank_snapshot() -> Snapshot:
+    now = datetime.now(timezone.utc)
+    host = os.fsencode(os.uname().nodename).decode(errors="replace")
+    return Snapshot(time=now.replace(microsecond=now.microsecond // 1000 * 1000), host=host)
+
+
+class Sampler:
+    """Starts NVML once, and asks all GPUs at the same time. `timeout` is how long anything may stay silent."""
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._start: Task[Driver] | None = Task(Driver)
+        self._readers: list[GpuReader] = []
+        self._processes = ProcessTable()
+        self._mps_clients = ProcessTable()
+        self._client_lists = ClientLists()
+        self._system = SystemReader()
+
+    def sample(self, patience: float) -> Snapshot:
+        """A snapshot without findings. No step is waited for longer than `patience`.
+
+        Raises `DriverError` if NVML does not start. The next call tries again.
+        """
+        driver = self._driver()
+        self._readers = self._readers or [GpuReader(driver, n, self._timeout) for n in range(driver.gpu_count)]
+        for reader in self._readers:
+            reader.begin()
+        deadline = time.monotonic() + patience
+        gpus = self._with_processes([reader.finish(deadline) for reader in self._readers], patience)
+        blank = blank_snapshot()
+        return Snapshot(
+            time=blank.time,
+            host=blank.host,
+            driver_version=driver.version,
+            cuda_version=driver.cuda_version,
+            system=self._system.read(),
+            gpus=gpus,
+        )
+
+    def _driver(self) -> Driver:
+        start = self._start = self._start or Task(Driver)
+        if not start.wait(start.started + self._timeout):
+            raise DriverError("silent", f"NVML did not start within {self._timeout:g} s")
+        try:
+            return start.result()
+        except DriverError:
+            self._start = None
+            raise
+
+    def _with_processes(self, readings: list[Reading], patience: float) -> tuple[Gpu, ...]:
+        deadline = time.monotonic() + patience
+        facts = self._processes.describe({pid for r in readings for pid in r.listed or ()}, deadline)
+        gpus = [assemble_gpu(reading, facts, {}) for reading in readings]
+        servers = {
+            process.pid: process.settings
+            for gpu in gpus
+            if gpu.before_volta
+            for process in gpu.processes or ()
+            if process.mps_role == "server"
+        }
+        clients = self._client_lists.of(servers, deadline)
+        pids = {pid for pids in clients.values() for pid in pids}
+        facts |= self._mps_clients.describe(pids, time.monotonic() + patience)
+        return tuple(
+            assemble_gpu(reading, facts, clients) if gpu.before_volta and pids else gpu
+            for gpu, reading in zip(gpus, readings, strict=True)
+        )

@@ -1,0 +1,32 @@
+"""The errors that gputop raises."""
+
+from typing import Literal
+
+DriverFault = Literal["missing", "not-loaded", "mismatch", "no-gpus", "silent", "binding", "refused"]
+
+
+class GputopError(Exception):
+    """The base of every error that gputop raises."""
+
+
+class UsageError(GputopError, ValueError):
+    """A wrong argument or setting. The message is one line that names the cause."""
+
+
+class DriverError(GputopError):
+    """NVML did not start, or knows no GPU. The versions are what could be learnt without it."""
+
+    def __init__(
+        self,
+        fault: DriverFault,
+        detail: str,
+        *,
+        code: int | None = None,
+        module_version: str | None = None,
+        library_version: str | None = None,
+    ) -> None:
+        super().__init__(detail)
+        self.fault = fault
+        self.code = code
+        self.module_version = module_version
+        self.library_version = library_version

@@ -1,0 +1,69 @@
+"""Each reading once: what people call it, its unit, and what it means."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from gputop.units import mebibytes
+
+
+class Unit(NamedTuple):
+    show: Callable[[Any], str]
+
+
+class Field(NamedTuple):
+    name: str
+    label: str
+    unit: Unit
+    help: str
+
+
+TEXT = Unit(str)
+WORDS = Unit(lambda words: ", ".join(words) or "none")
+SWITCH = Unit(lambda on: "on" if on else "off")
+COUNT = Unit("{:,}".format)
+PERCENT = Unit("{:.0f} %".format)
+BYTES = Unit(mebibytes)
+CELSIUS = Unit("{:.0f} °C".format)
+WATTS = Unit("{:.0f} W".format)
+MEGAHERTZ = Unit("{} MHz".format)
+
+# fmt: off
+GPU_FIELDS = (
+    Field("name", "Name", TEXT, "The product's name."),
+    Field("uuid", "UUID", TEXT, "Names this card for good, unlike its index."),
+    Field("bus_id", "Bus id", TEXT, "Its PCI address."),
+    Field("compute_capability", "Compute capability", TEXT, "The chip's generation: 7.0 is Volta."),
+    Field("compute_mode", "Compute mode", TEXT, "default (shared), exclusive-process or prohibited."),
+    Field("mig_enabled", "MIG", SWITCH, "Whether the card is cut into MIG devices."),
+    Field("utilization_percent", "Utilization", PERCENT, "Share of time in which any kernel ran."),
+    Field("memory_bus_percent", "Memory bus", PERCENT, "Share of time in which memory was read or written."),
+    Field("encoder_percent", "Video encoder", PERCENT, "Share of time in which the video encoder worked."),
+    Field("decoder_percent", "Video decoder", PERCENT, "Share of time in which the video decoder worked."),
+    Field("memory_total_bytes", "Memory total", BYTES, "All memory: used, free and reserved."),
+    Field("memory_used_bytes", "Memory used", BYTES, "Memory in use, less the driver's reserve."),
+    Field("memory_free_bytes", "Memory free", BYTES, "What a new job could have."),
+    Field("memory_reserved_bytes", "Memory reserved", BYTES, "What the driver keeps for itself."),
+    Field("memory_unattributed_bytes", "Unattributed", BYTES, "Used memory that no listed process holds."),
+    Field("temperature_celsius", "Temperature", CELSIUS, "The chip's temperature."),
+    Field("fan_percent", "Fan", PERCENT, "The fan's speed, which can pass its nominal top."),
+    Field("power_watts", "Power", WATTS, "What the board draws."),
+    Field("power_limit_watts", "Power limit", WATTS, "The draw at which the clocks are lowered."),
+    Field("performance_state", "Performance state", TEXT, "From P0, the fastest, to P15."),
+    Field("sm_clock_mhz", "SM clock", MEGAHERTZ, "The clock of the compute units."),
+    Field("sm_clock_max_mhz", "SM clock, top", MEGAHERTZ, "The highest clock of the compute units."),
+    Field("memory_clock_mhz", "Memory clock", MEGAHERTZ, "The clock of the memory."),
+    Field("clock_event_reasons", "Clocks held by", WORDS, "Why the clocks are below their top."),
+    Field("ecc_corrected_errors", "ECC corrected", COUNT, "Memory errors mended since the driver was loaded."),
+    Field("ecc_uncorrected_errors", "ECC uncorrected", COUNT, "Memory errors not mended since the driver was loaded."),
+    Field("pcie_generation", "PCIe generation", COUNT, "The link's generation now; an idle card lowers it."),
+    Field("pcie_generation_max", "PCIe generation, top", COUNT, "The best generation of card and slot."),
+    Field("pcie_width", "PCIe lanes", COUNT, "The link's lanes now."),
+    Field("pcie_width_max", "PCIe lanes, top", COUNT, "The most lanes of card and slot."),
+)
+PROCESS_FIELDS = (
+    Field("gpu_memory_bytes", "GPU memory", BYTES, "Memory that the process holds on this GPU."),
+    Field("sm_percent", "SM", PERCENT, "Share of time in which its kernels ran."),
+    Field("cpu_percent", "CPU", PERCENT, "CPU time over the last interval, where one core is the whole."),
+    Field("host_memory_bytes", "Host memory", BYTES, "Its resident memory on the host."),
+)
+# fmt: on

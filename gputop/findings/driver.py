@@ -1,0 +1,102 @@
+"""Why there is no snapshot."""
+
+from collections.abc import Callable
+
+from gputop.errors import DriverError, DriverFault
+from gputop.findings.wording import quoted, step, steps
+from gputop.model import Finding
+
+NO_PERMISSION = 4
+KERNEL_LOG = "sudo dmesg | grep -iE 'nvrm|xid' | tail"
+
+Explanation = tuple[str, str, str]
+"""The finding's id, summary and fix."""
+
+
+def explain_driver_error(error: DriverError) -> Finding:
+    name, summary, fix = EXPLANATIONS[error.fault](error)
+    versions = {"The loaded kernel module": error.module_version, "The library": error.library_version}
+    known = (f"{part} is version {version}." for part, version in versions.items() if version)
+    evidence = (quoted(str(error)), *known)
+    return Finding(id=name, severity="critical", confidence="certain", summary=summary, evidence=evidence, fix=fix)
+
+
+def _missing(error: DriverError) -> Explanation:
+    if error.module_version:
+        summary = "NVIDIA's kernel module is loaded, but its library libnvidia-ml.so.1 cannot be."
+        install = f"Outside one, have the libraries of driver {error.module_version} installed."
+    else:
+        summary = "No NVIDIA driver is installed here: its library libnvidia-ml.so.1 cannot be loaded."
+        install = "Outside one, have NVIDIA's driver installed. On a cluster, go to a node that has GPUs."
+    fix = steps(
+        f"In a container, start it with `--gpus all` (Docker) or `--nv` (Apptainer). {install}",
+        step("To look around without a GPU:", "gputop --demo"),
+    )
+    return "driver-missing", summary, fix
+
+
+def _not_loaded(error: DriverError) -> Explanation:
+    fix = steps(
+        step("Have an administrator load it:", "sudo modprobe nvidia"),
+        step(
+            "If that fails, it was not built for this kernel, or Secure Boot refuses it:",
+            "dkms status; mokutil --sb-state",
+        ),
+    )
+    return "driver-not-loaded", "NVIDIA's driver is installed, but its kernel module is not loaded.", fix
+
+
+def _mismatch(error: DriverError) -> Explanation:
+    module, library = (f" ({v})" if v else "" for v in (error.module_version, error.library_version))
+    summary = f"The driver's kernel module{module} and its libraries{library} are different versions."
+    fix = steps(
+        step("Reboot: the driver was upgraded while the old module stayed loaded.", "sudo reboot"),
+        "Nothing needs reinstalling. If it stays so, look for a second libnvidia-ml.so.1 on LD_LIBRARY_PATH.",
+    )
+    return "driver-mismatch", summary, fix
+
+
+def _no_gpus(error: DriverError) -> Explanation:
+    fix = steps(
+        "In a Slurm job, ask for one with `--gres=gpu:1`. In a container, start it with `--gpus all`.",
+        step("Otherwise see whether the machine still has the card:", "lspci -d 10de:"),
+    )
+    return "no-gpus", "NVIDIA's driver is running, but it shows no GPU to you.", fix
+
+
+def _silent(error: DriverError) -> Explanation:
+    fix = steps(
+        step("Without persistence mode, each GPU can take seconds to wake. Wait longer:", "gputop --timeout 60"),
+        step("If it never answers, a GPU hangs, and an administrator should read the kernel's log:", KERNEL_LOG),
+    )
+    return "driver-error", "NVIDIA's driver does not answer.", fix
+
+
+def _binding(error: DriverError) -> Explanation:
+    fix = step(
+        "In gputop's environment, remove other packages of that name and install NVIDIA's:",
+        "pip uninstall -y pynvml nvidia-ml-py3; pip install --force-reinstall nvidia-ml-py",
+    )
+    return "driver-error", "The Python module pynvml is broken, or is not the one from nvidia-ml-py.", fix
+
+
+def _refused(error: DriverError) -> Explanation:
+    if error.code == NO_PERMISSION:
+        fix = step("Ask to be put in the group that owns the device files:", "ls -l /dev/nvidia*")
+    else:
+        fix = steps(
+            "In a container that used to work, restart it: the host has taken its devices away.",
+            step("Otherwise an administrator should read the kernel's log:", KERNEL_LOG),
+        )
+    return "driver-error", f"NVIDIA's driver refused to start: {quoted(str(error))}.", fix
+
+
+EXPLANATIONS: dict[DriverFault, Callable[[DriverError], Explanation]] = {
+    "missing": _missing,
+    "not-loaded": _not_loaded,
+    "mismatch": _mismatch,
+    "no-gpus": _no_gpus,
+    "silent": _silent,
+    "binding": _binding,
+    "refused": _refused,
+}

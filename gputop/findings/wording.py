@@ -1,0 +1,45 @@
+"""Phrases that several rules share."""
+
+from collections.abc import Sequence
+
+from gputop.model import Process
+from gputop.text import clip, listed, printable
+
+CODE_INDENT = "    "
+
+
+def who(process: Process) -> str:
+    """'train.py (pid 4370, ana)'."""
+    if process.name is None:
+        return f"pid {process.pid}"
+    user = f", {quoted(process.user)}" if process.user else ""
+    return f"{clip(printable(process.name), 40)} (pid {process.pid}{user})"
+
+
+def quoted(text: str) -> str:
+    """Someone else's text within a sentence of ours."""
+    return clip(printable(text), 400)
+
+
+def gpus_text(indices: Sequence[int]) -> str:
+    return f"GPU{'s' if len(indices) > 1 else ''} {listed(indices)}"
+
+
+def step(advice: str, *code: str) -> str:
+    """One part of a fix: what to do, then the lines to paste."""
+    return "\n".join([advice, *(CODE_INDENT + line for line in code)])
+
+
+def steps(*parts: str | None) -> str:
+    return "\n".join(filter(None, parts))
+
+
+def code_blocks(fix: str) -> list[str]:
+    """The parts of a fix that can be pasted."""
+    blocks: list[list[str]] = [[]]
+    for line in fix.split("\n"):
+        if line.startswith(CODE_INDENT):
+            blocks[-1].append(printable(line.removeprefix(CODE_INDENT)))
+        else:
+            blocks.append([])
+    return ["\n".join(block) for block in blocks if block]

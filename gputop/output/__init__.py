@@ -1,0 +1,1 @@
+"""Snapshots for pipes, files and scripts."""

@@ -1,0 +1,19 @@
+"""This machine."""
+
+from dataclasses import replace
+
+from gputop.collect.sampler import Sampler, blank_snapshot
+from gputop.errors import DriverError
+from gputop.findings.driver import explain_driver_error
+from gputop.sources import Sample, Source
+
+
+class Live(Source):
+    def __init__(self, timeout: float) -> None:
+        self.sampler = Sampler(timeout)
+
+    def read(self, patience: float) -> list[Sample]:
+        try:
+            return [Sample(self.sampler.sample(patience))]
+        except DriverError as error:
+            return [Sample(replace(blank_snapshot(), findings=(explain_driver_error(error),)), diagnosed=True)]

@@ -1,0 +1,72 @@
+"""Other people's text made harmless, and measured in terminal cells."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from functools import lru_cache
+
+ELLIPSIS = "…"
+EMOJI_STYLE = "\ufe0f"  # terminals disagree on whether it widens the letter before it
+
+_NOT_PLAINLY_NARROW = re.compile("[^ -\u02ff…─-▟■▲▼]")
+
+
+def printable(text: str) -> str:
+    """One line of the same width, with nothing that a terminal would obey: no escape, break or reversal."""
+    if text.isprintable() and EMOJI_STYLE not in text:
+        return text
+    return "".join(
+        letter if letter.isprintable() else (" " if letter.isspace() else "?") * letter_width(letter)
+        for letter in text.replace(EMOJI_STYLE, "")
+    )
+
+
+@lru_cache(maxsize=4096)
+def letter_width(letter: str) -> int:
+    if unicodedata.category(letter) in ("Mn", "Me"):
+        return 0
+    return 2 if unicodedata.east_asian_width(letter) in "WF" else 1
+
+
+def width(text: str) -> int:
+    if text.isascii() or not _NOT_PLAINLY_NARROW.search(text):
+        return len(text)
+    return sum(map(letter_width, text))
+
+
+def head(text: str, cells: int) -> str:
+    """The longest start of the text that fits."""
+    if text.isascii():
+        return text[: max(cells, 0)]
+    for count, letter in enumerate(text):
+        cells -= letter_width(letter)
+        if cells < 0:
+            return text[:count]
+    return text
+
+
+def clip(text: str, cells: int) -> str:
+    """The text, or as much as fits before an ellipsis."""
+    if cells <= 0:
+        return ""
+    return text if len(head(text, cells)) == len(text) else head(text, cells - 1) + ELLIPSIS
+
+
+def wrap(text: str, cells: int) -> list[str]:
+    """Break at spaces where possible, and lose nothing. `textwrap` counts letters, not cells."""
+    lines = []
+    while len(line := head(text, cells) or text[:1]) < len(text):
+        space = text.rfind(" ", 1, len(line) + 1)
+        lines.append(text[:space] if space > 0 else line)
+        text = text[space + 1 :] if space > 0 else text[len(line) :]
+    return [*lines, text]
+
+
+def listed(items: Iterable[object]) -> str:
+    """'a', 'a and b', 'a, b and c'."""
+    *others, last = [str(item) for item in items] or [""]
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count} {noun if count == 1 else plural or noun + 's'}"
