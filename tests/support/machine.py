@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from tests.support import snapshots
-from tests.support.jobs import CUDA, Job
+from tests.support.jobs import CUDA, CUDA_THREAD, Job
 from tests.support.nvml.driver import Driver
 from tests.support.terminal import Terminal
 from tests.support.waiting import PATIENCE_SECONDS
@@ -67,7 +67,7 @@ class Machine:
         job = Job(argv, environment or {}, self.site_packages, self.home)
         self._cleanup.callback(job.stop)
         job.load(*libraries)
-        for name in threads:
+        for name in [CUDA_THREAD, *threads] if CUDA[0] in libraries else threads:
             job.start_thread(name)
         job.set_busy(busy)
         if private:

@@ -58,8 +58,8 @@ def memory_v2(device):
     return bytes(pynvml.c_nvmlMemory_v2_t(pynvml.nvmlMemory_v2, *sizes))
 
 
-def bar1(gpu):
-    total, used = gpu.bar1_total_and_used
+def bar1(device):
+    total, used = device.bar1_total_and_used
     return bytes(pynvml.c_nvmlBAR1Memory_t(total, total - used, used))
 
 
@@ -158,6 +158,7 @@ ANY_DEVICE = {
     "nvmlDeviceGetIndex": ("do", lambda device: uint(device.index)),
     "nvmlDeviceGetMemoryInfo": ("do", memory_v1),
     "nvmlDeviceGetMemoryInfo_v2": ("do", memory_v2),
+    "nvmlDeviceGetBAR1MemoryInfo": ("do", bar1),
     "nvmlDeviceIsMigDeviceHandle": ("do", lambda device: uint(hasattr(device, "parent"))),
 }
 
@@ -175,7 +176,6 @@ GPU = {
     "nvmlDeviceGetCudaComputeCapability": ("doo", lambda gpu: uint(gpu.compute_capability)),
     "nvmlDeviceGetArchitecture": ("do", lambda gpu: uint(gpu.architecture)),
     "nvmlDeviceGetBrand": ("do", lambda gpu: uint(gpu.brand)),
-    "nvmlDeviceGetBAR1MemoryInfo": ("do", bar1),
     "nvmlDeviceGetUtilizationRates": ("do", utilization),
     "nvmlDeviceGetEncoderUtilization": ("doo", lambda gpu: uint((gpu.encoder_utilization, 167_000))),
     "nvmlDeviceGetDecoderUtilization": ("doo", lambda gpu: uint((gpu.decoder_utilization, 167_000))),

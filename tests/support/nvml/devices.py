@@ -58,6 +58,7 @@ class Device(Faulty):
     memory_total: int | None
     memory_reserved: int = 0
     memory_unlisted: int = 0
+    bar1_total_and_used: tuple = (256 * MIB, 2 * MIB)
     listings: list = field(default_factory=list)
 
     def attach(self, process, memory=GIB, *, contexts=("compute",), sm_percent=0):
@@ -101,7 +102,6 @@ class Gpu(Device):
     architecture: int | None = pynvml.NVML_DEVICE_ARCH_TURING
     brand: int | None = pynvml.NVML_BRAND_TESLA
     memory_total: int | None = 15 * GIB
-    bar1_total_and_used: tuple = (256 * MIB, 2 * MIB)
     utilization: int | None = 0
     memory_utilization: int = 0
     encoder_utilization: int | None = 0

@@ -1,0 +1,53 @@
+import pynvml
+import pytest
+
+from tests.support.nvml.devices import GIB
+from tests.support.snapshots import processes
+
+
+@pytest.fixture
+def a100(machine):
+    return machine.add_gpu(name="NVIDIA A100-SXM4-40GB", compute_capability=(8, 0), memory_total=40 * GIB)
+
+
+@pytest.mark.parametrize("parent_is_readable", [True, False])
+def test_mig_devices_and_their_processes_show(machine, a100, parent_is_readable):
+    large = a100.add_mig("3g.20gb", 20 * GIB)
+    after_a_gap = a100.add_mig("1g.5gb", 5 * GIB, slot=4)
+    first, second = machine.start_job(), machine.start_job()
+    large.attach(first, 6 * GIB)
+    after_a_gap.attach(second, GIB)
+    if not parent_is_readable:
+        a100.fail("MemoryInfo", "RunningProcesses", error=pynvml.NVML_ERROR_NO_PERMISSION)
+
+    snapshot = machine.snapshot()
+
+    [gpu] = snapshot["gpus"]
+    keys = "uuid", "profile", "memory_total_bytes", "memory_used_bytes", "memory_free_bytes"
+    assert [[mig[key] for key in keys] for mig in gpu["mig_devices"]] == [
+        [large.uuid, "3g.20gb", 20 * GIB, 6 * GIB, 14 * GIB],
+        [after_a_gap.uuid, "1g.5gb", 5 * GIB, GIB, 4 * GIB],
+    ]
+    keys = "mig_uuid", "gpu_memory_bytes", "sm_percent"
+    assert {pid: [row[key] for key in keys] for pid, row in processes(snapshot).items()} == {
+        first.pid: [large.uuid, 6 * GIB, None],
+        second.pid: [after_a_gap.uuid, GIB, None],
+    }
+    assert (gpu["state"], gpu["utilization_percent"]) == ("ok", None)
+    assert gpu["memory_used_bytes"] == (7 * GIB if parent_is_readable else None)
+    assert "3g.20gb" in machine.run("--once").stdout
+
+
+def test_repartitioning_is_noticed(machine, a100):
+    a100.add_mig("3g.20gb", 20 * GIB)
+    stream = machine.stream()
+
+    def profiles(snapshot):
+        return [mig["profile"] for mig in snapshot["gpus"][0]["mig_devices"]]
+
+    assert profiles(stream.next()) == ["3g.20gb"]
+    a100.mig_devices.clear()
+    a100.add_mig("1g.5gb", 5 * GIB)
+    a100.add_mig("2g.10gb", 10 * GIB)
+    machine.publish()
+    stream.until(lambda snapshot: profiles(snapshot) == ["1g.5gb", "2g.10gb"])
