@@ -94,4 +94,5 @@ def _job_position(words: Sequence[str]) -> int:
 
 
 def _base_name(path: str) -> str:
-    return path.rpartition("/")[2] or path
+    looks_like_path = path[:1].isalnum() or path.startswith(("/", ".", "~", "_"))
+    return (looks_like_path and path.rpartition("/")[2]) or path

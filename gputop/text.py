@@ -28,15 +28,18 @@ def letter_width(letter: str) -> int:
     return 2 if unicodedata.east_asian_width(letter) in "WF" else 1
 
 
+def is_narrow(text: str) -> bool:
+    """Whether every terminal gives each of its letters one cell."""
+    return text.isascii() or not _NOT_PLAINLY_NARROW.search(text)
+
+
 def width(text: str) -> int:
-    if text.isascii() or not _NOT_PLAINLY_NARROW.search(text):
-        return len(text)
-    return sum(map(letter_width, text))
+    return len(text) if is_narrow(text) else sum(map(letter_width, text))
 
 
 def head(text: str, cells: int) -> str:
     """The longest start of the text that fits."""
-    if text.isascii():
+    if is_narrow(text):
         return text[: max(cells, 0)]
     for count, letter in enumerate(text):
         cells -= letter_width(letter)
@@ -55,7 +58,7 @@ def clip(text: str, cells: int) -> str:
 def wrap(text: str, cells: int) -> list[str]:
     """Break at spaces where possible, and lose nothing. `textwrap` counts letters, not cells."""
     lines = []
-    while len(line := head(text, cells) or text[:1]) < len(text):
+    while len(line := head(text[: 4 * cells], cells) or text[:1]) < len(text):
         space = text.rfind(" ", 1, len(line) + 1)
         lines.append(text[:space] if space > 0 else line)
         text = text[space + 1 :] if space > 0 else text[len(line) :]

@@ -26,6 +26,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         _discard_output()
         return status.fail(status.NO_SNAPSHOT, error)
+    except Exception as error:
+        return status.fail(status.CRASH, _describe_crash(error))
+
+
+def _describe_crash(error: Exception) -> str:
+    import traceback
+
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"internal error at {os.path.basename(place.filename)}:{place.lineno}: {type(error).__name__}: {error}"
 
 
 def _discard_output() -> None:

@@ -18,9 +18,9 @@ def show(options: Namespace) -> int:
     with closing(monitor.source):
         if options.once or options.json or not _is_interactive():
             return _print_snapshots(monitor, filters, options)
-        from gputop.tui import run_dashboard
+        from gputop.cli.dashboard import dashboard
 
-        return run_dashboard(monitor, filters, options)
+        return dashboard(monitor, filters, options)
 
 
 def _is_interactive() -> bool:

@@ -5,6 +5,7 @@ import sys
 OK = 0
 NO_SNAPSHOT = 1
 WRONG_USAGE = 2
+CRASH = 70
 
 
 def fail(status: int, cause: object) -> int:

@@ -91,14 +91,10 @@ def _entries(device: Device, kind: str) -> Iterator[tuple[Any, ...]]:
 
 def _has_wide_entries(driver: Driver) -> bool:
     """Early 535 drivers wrote 32-byte entries under the name of the 24-byte ones."""
-    return driver.exports("DeviceGetConfComputeMemSizeInfo") and not driver.exports(
-        "DeviceGetRunningProcessDetailList"
-    )
+    return driver.exports("DeviceGetConfComputeMemSizeInfo") and not driver.exports("DeviceGetRunningProcessDetailList")
 
 
-def _fill(
-    device: Device, function: str, layout: struct.Struct, since: int | None = None
-) -> Iterator[tuple[Any, ...]]:
+def _fill(device: Device, function: str, layout: struct.Struct, since: int | None = None) -> Iterator[tuple[Any, ...]]:
     room = FIRST_ROOM
     while True:
         buffer, count = ctypes.create_string_buffer(room * ROOM_FOR_ENTRY), ctypes.c_uint(room)

@@ -38,7 +38,7 @@ class Watched:
         self.inspecting = False
         self._read_at = time.monotonic()
         self._cpu_percent = _cpu_percent(stat.cpu_ticks, stat.age_seconds)
-        self._lasting: Facts = {}
+        self._lasting: Facts = {} if procfs.in_container() else {"name": stat.comm, "start_time": stat.start_time}
         self._inspected: tuple[Stat, float] | None = None
 
     def advance(self, stat: Stat) -> None:
@@ -47,7 +47,7 @@ class Watched:
         self.stat, self._read_at = stat, now
 
     def facts(self) -> Facts:
-        """Fields of `Process`. Empty if the pid is not the driver's, or not yet inspected."""
+        """Fields of `Process`. Empty unless this is known to be the process that the driver means."""
         if not self._lasting:
             return {}
         return {
@@ -70,8 +70,7 @@ class Watched:
         stat = self.stat
         facts = _lasting_facts(self.pid, stat)
         after = procfs.stat(self.pid)
-        if after and after.start_ticks == stat.start_ticks:
-            self._lasting = facts
+        self._lasting = facts if after and after.start_ticks == stat.start_ticks else {}
         self._inspected, self.inspecting = (stat, self._read_at), False
 
 

@@ -50,7 +50,7 @@ def _mismatch(error: DriverError) -> Explanation:
     module, library = (f" ({v})" if v else "" for v in (error.module_version, error.library_version))
     summary = f"The driver's kernel module{module} and its libraries{library} are different versions."
     fix = steps(
-        step("Reboot: the driver was upgraded while the old module stayed loaded.", "sudo reboot"),
+        "Reboot the machine: the driver was upgraded while the old module stayed loaded.",
         "Nothing needs reinstalling. If it stays so, look for a second libnvidia-ml.so.1 on LD_LIBRARY_PATH.",
     )
     return "driver-mismatch", summary, fix

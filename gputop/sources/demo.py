@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
-from typing import Any
 
 from gputop.commands import MPS_SERVER, job_name
 from gputop.model import Gpu, Process, Snapshot, Software, System
@@ -103,8 +102,6 @@ class _Moment:
     def _gpu(self, index: int, processes: list[Process]) -> Gpu:
         used = sum(process.gpu_memory_bytes or 0 for process in processes)
         load = min(sum(process.sm_percent or 0 for process in processes), 100)
-        fixed: dict[str, Any] = {"pcie_generation": 4, "pcie_generation_max": 4, "pcie_width": 16, "pcie_width_max": 16}
-        zeros = ("encoder_percent", "decoder_percent", "ecc_corrected_errors", "ecc_uncorrected_errors")
         return Gpu(
             index=index,
             uuid=f"GPU-de300000-0000-4000-8000-{index:012d}",
@@ -113,6 +110,8 @@ class _Moment:
             compute_capability="8.0",
             utilization_percent=load,
             memory_bus_percent=load * 2 // 5,
+            encoder_percent=0,
+            decoder_percent=0,
             temperature_celsius=31 + index % 3 + load * 2 // 5,
             power_watts=round(54 + index + 3.1 * load, 1),
             power_limit_watts=LIMIT_WATTS,
@@ -127,10 +126,15 @@ class _Moment:
             performance_state="P0",
             clock_event_reasons=() if processes else ("idle",),
             compute_mode="exclusive-process" if any(p.mps_role for p in processes) else "default",
+            ecc_corrected_errors=0,
+            ecc_uncorrected_errors=0,
+            pcie_generation=4,
+            pcie_generation_max=4,
+            pcie_width=16,
+            pcie_width_max=16,
             mig_enabled=False,
             processes=tuple(processes),
             unavailable={"fan_percent": "not-supported"},
-            **fixed | dict.fromkeys(zeros, 0),
         )
 
     def _wave(self, middle: int, swing: int, phase: int) -> int:

@@ -1,0 +1,16 @@
+"""Puts the dashboard together."""
+
+import sys
+from argparse import Namespace
+
+from gputop.filters import Filters
+from gputop.monitor import Monitor
+from gputop.tui import run_dashboard
+from gputop.tui.feed import Feed
+from gputop.view.board import Board
+from gputop.view.dashboard import Dashboard
+from gputop.view.look import Look
+
+
+def dashboard(monitor: Monitor, filters: Filters, options: Namespace) -> int:
+    return run_dashboard(Dashboard(Board()), Feed(monitor, filters), Look.of(sys.stdout, ascii_only=options.ascii))

@@ -1,0 +1,84 @@
+"""One snapshot as text."""
+
+import os
+from contextlib import suppress
+from typing import NamedTuple, TextIO
+
+from gputop.history import History
+from gputop.model import Snapshot
+from gputop.monitor import Observation
+from gputop.view.alerts import Alert, in_full
+from gputop.view.gpu_rows import gpu_grid, gpu_lines
+from gputop.view.ink import Line
+from gputop.view.look import Look
+from gputop.view.process_rows import clients_under_servers, process_grid, rows_of
+from gputop.view.readings import cards_of
+
+PIPE_WIDTH, PROSE_WIDTH = 200, 110
+
+
+class Style(NamedTuple):
+    look: Look
+    width: int
+    is_terminal: bool
+
+    def text(self, lines: list[Line]) -> str:
+        return "\n".join(map(self._line, lines))
+
+    def _line(self, line: Line) -> str:
+        look = self.look
+        if not self.is_terminal:
+            return "".join(look.letters(words) for words, _ in line).rstrip()
+        spans = (
+            look.letters(words) if ink == "plain" else look.escape(ink) + look.letters(words) + look.escape("plain")
+            for words, ink in line
+        )
+        return "".join(spans).rstrip()
+
+
+def style_of(stream: TextIO, *, ascii_only: bool = False) -> Style:
+    look = Look.of(stream, ascii_only=ascii_only)
+    with suppress(OSError):
+        width = os.get_terminal_size(stream.fileno()).columns or 80
+        return Style(look, width, os.environ.get("TERM") not in ("dumb", "unknown"))
+    return Style(look, PIPE_WIDTH, is_terminal=False)
+
+
+def snapshot_text(snapshot: Snapshot, style: Style) -> str:
+    lines = [heading(snapshot)]
+    if snapshot.gpus:
+        lines += [[], *_gpus(snapshot, style), [], *_processes(snapshot, style)]
+    return style.text([*lines, *finding_lines(snapshot, style)])
+
+
+def heading(snapshot: Snapshot) -> Line:
+    """Installers look for these two labels, as nvidia-smi writes them."""
+    versions = {"Driver Version": snapshot.driver_version, "CUDA Version": snapshot.cuda_version}
+    facts = [f"{label}: {version}" for label, version in versions.items() if version]
+    facts.append(f"{snapshot.time.astimezone():%Y-%m-%d %H:%M:%S}")
+    return [("demo (simulated)" if snapshot.demo else snapshot.host, "strong"), ("  ".join(["", *facts]), "plain")]
+
+
+def finding_lines(snapshot: Snapshot, style: Style) -> list[Line]:
+    width = min(style.width, PROSE_WIDTH) if style.is_terminal else 10_000  # in a pipe, a sentence is a line
+    blocks = (in_full(Alert(finding), width, wrap_code=False) for finding in snapshot.findings)
+    return [line for block in blocks for line in ([], *block)]
+
+
+def _gpus(snapshot: Snapshot, style: Style) -> list[Line]:
+    cards = cards_of([Observation(snapshot, History())])
+    grid = gpu_grid(cards, style.width, bars=style.is_terminal, charts=False)
+    return [grid.header(), *(line for card in cards for line in gpu_lines(grid, card))]
+
+
+def _processes(snapshot: Snapshot, style: Style) -> list[Line]:
+    rows = rows_of([snapshot])
+    grid = process_grid(rows, style.width, swatches=style.is_terminal)
+    notes: list[Line] = [
+        [(f"The processes of GPU {gpu.index} could not all be read.", "warning")]
+        for gpu in snapshot.gpus
+        if gpu.processes is None or gpu.processes_partial
+    ]
+    if not rows:
+        return notes or [[("No processes.", "dim")]]
+    return [grid.header(), *map(grid.row, clients_under_servers(rows)), *notes]

@@ -1,0 +1,76 @@
+"""What all pages of the dashboard share."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from gputop.model import Snapshot
+from gputop.monitor import Observation
+from gputop.view.ink import Ink, Line
+
+NOTICE_SECONDS = 6
+
+Hint = tuple[str, str]
+"""A key, and what it does."""
+
+
+class Board:
+    def __init__(self) -> None:
+        self.observations: Sequence[Observation] = ()
+        self.pages: list[Page] = []
+        self._notice: tuple[Line, float] = [], 0
+
+    @property
+    def snapshots(self) -> list[Snapshot]:
+        return [observation.snapshot for observation in self.observations]
+
+    @property
+    def notice(self) -> Line:
+        line, until = self._notice
+        return line if time.monotonic() < until else []
+
+    def say(self, words: str, ink: Ink = "plain") -> None:
+        """Shows a line in place of the key bar for a moment. Any thread may call it."""
+        self._notice = [(words, ink)] if words else [], time.monotonic() + NOTICE_SECONDS
+
+    def open(self, page: "Page") -> None:
+        self.pages.append(page)
+
+    def back(self) -> None:
+        if len(self.pages) > 1:
+            self.pages.pop()
+
+
+class Page(ABC):
+    """What fills the screen between the status line and the key bar."""
+
+    def __init__(self, board: Board) -> None:
+        self.board = board
+
+    @abstractmethod
+    def draw(self, width: int, height: int) -> list[Line]: ...
+
+    @abstractmethod
+    def hints(self) -> Sequence[Hint]:
+        """For the key bar, the most useful first."""
+
+    def press(self, key: str) -> bool:
+        """Whether the page has dealt with the key: a letter, or a name such as `enter`."""
+        return False
+
+    def click(self, x: int, y: int) -> None:  # noqa: B027
+        """The position is within the page."""
+
+    def wheel(self, x: int, y: int, lines: int) -> None:  # noqa: B027
+        """`lines` is positive for down."""
+
+
+def moved(key: str, position: int, count: int, page: int) -> int | None:
+    """Where a key of movement leads among `count` things, or None for another key."""
+    steps = {"up": -1, "k": -1, "down": 1, "j": 1, "pageup": -page, "pagedown": page, "home": -count, "end": count}
+    return max(min(position + steps[key], count - 1), 0) if key in steps else None
+
+
+def scrolled(top: int, first: int, last: int, height: int, count: int) -> int:
+    """The top line nearest to `top` that shows the lines from `first` to `last`."""
+    return max(min(max(top, last - height + 1), first, count - height), 0)

@@ -1,0 +1,102 @@
+"""A GPU's readings as short pieces of text, for its row and its panel alike."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from gputop.availability import why_not_free
+from gputop.history import GpuTrack
+from gputop.model import Finding, Gpu, MigDevice, Process
+from gputop.monitor import Observation
+from gputop.units import MIB, duration_text, percent_of
+from gputop.view.charts import FILLED, UNOWNED, Part, bar
+from gputop.view.ink import JOB_INKS, SEVERITY_INKS, UNKNOWN, Ink, Line, amount
+
+WARM_CELSIUS = 85
+FINDING_WORDS = {"tf-memory-hog": "TF hog"}
+
+
+class Card(NamedTuple):
+    """A GPU with what is known about it, or one of its MIG devices."""
+
+    host: str
+    gpu: Gpu
+    track: GpuTrack
+    findings: tuple[Finding, ...]
+    mig: MigDevice | None = None
+
+    @property
+    def device(self) -> Gpu | MigDevice:
+        return self.mig or self.gpu
+
+    def parts(self) -> list["Card"]:
+        return [self._replace(mig=mig) for mig in self.gpu.mig_devices]
+
+
+def cards_of(observations: Sequence[Observation]) -> list[Card]:
+    return [
+        Card(snapshot.host, gpu, history.of_gpu(gpu), tuple(f for f in snapshot.findings if gpu.index in f.gpus))
+        for snapshot, history in observations
+        for gpu in snapshot.gpus
+    ]
+
+
+def inked_processes(gpu: Gpu) -> Iterator[tuple[Process, Ink]]:
+    """The colour that ties a row of the table to its part of the memory bar."""
+    return ((process, JOB_INKS[n % len(JOB_INKS)]) for n, process in enumerate(gpu.processes or ()))
+
+
+def short_name(gpu: Gpu) -> str:
+    return (gpu.name or "").removeprefix("NVIDIA ").removeprefix("GeForce ")
+
+
+def status(card: Card) -> Line:
+    """One word for what matters most about it."""
+    gpu = card.gpu
+    if gpu.state != "ok":
+        return [(gpu.state, "critical")]
+    if gpu.reading_age_seconds >= 1:
+        return [(f"{duration_text(gpu.reading_age_seconds)} old", "warning")]
+    if card.mig:
+        in_use = any(process.mig_uuid == card.mig.uuid for process in gpu.processes or ())
+        return [("in use", "dim")] if in_use else [] if gpu.processes is None else [("free", "good")]
+    for finding in card.findings:
+        if finding.severity != "info" and finding.id in FINDING_WORDS:
+            return [(FINDING_WORDS[finding.id], SEVERITY_INKS[finding.severity])]
+    if gpu.mig_devices:
+        return [("MIG", "accent")]
+    if gpu.processes is None:
+        return [("waiting" if gpu.unavailable.get("processes") == "pending" else "unknown", "dim")]
+    if any(process.mps_role for process in gpu.processes):
+        return [("MPS", "accent")]
+    return [("in use", "dim")] if why_not_free(gpu) else [("free", "good")]
+
+
+def memory_text(card: Card) -> Line:
+    used, total = card.device.memory_used_bytes, card.device.memory_total_bytes
+    if used is None or total is None:
+        return UNKNOWN
+    return [(f"{used / MIB:.0f}", "plain"), (f"/{total / MIB:.0f} MiB", "dim")]
+
+
+def memory_bar(card: Card, cells: int) -> Line:
+    """Split by process. Then comes what filters or the driver hide, and last what nobody is known to hold."""
+    used, total = card.device.memory_used_bytes, card.device.memory_total_bytes
+    if used is None or not total:
+        return []
+    shares: list[Part] = [
+        (100 * process.gpu_memory_bytes / total, FILLED, ink)
+        for process, ink in inked_processes(card.gpu)
+        if process.gpu_memory_bytes and (card.mig is None or process.mig_uuid == card.mig.uuid)
+    ]
+    unowned = 0 if card.mig else percent_of(card.gpu.memory_unattributed_bytes, total) or 0
+    hidden = max(100 * used / total - unowned - sum(share for share, _, _ in shares), 0)
+    return bar([*shares, (hidden, FILLED, "dim"), (unowned, UNOWNED, "plain")], cells)
+
+
+def temperature(gpu: Gpu) -> Line:
+    is_warm = (gpu.temperature_celsius or 0) >= WARM_CELSIUS
+    return amount(gpu.temperature_celsius, "°C", "warning" if is_warm else "plain")
+
+
+def power(gpu: Gpu) -> Line:
+    return amount(gpu.power_watts, " W" if gpu.power_limit_watts is None else f"/{gpu.power_limit_watts:.0f} W")

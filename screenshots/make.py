@@ -1,0 +1,47 @@
+"""Makes the pictures in this folder from the demo, on a clock that is wound forward. Needs DejaVu Sans Mono."""
+
+import os
+import time
+from datetime import datetime, timezone
+from pathlib import Path
+
+from picture import picture
+
+from gputop.findings.limits import Limits
+from gputop.monitor import Monitor
+from gputop.output.text import Style
+from gputop.sources.demo import Demo
+from gputop.view.board import Board
+from gputop.view.dashboard import Dashboard
+from gputop.view.look import Look
+
+START = datetime(2026, 1, 5, 9, 30, tzinfo=timezone.utc).timestamp()
+SECONDS = 405
+SHOTS = {
+    "small": (80, 24, []),
+    "large": (160, 46, []),
+}
+
+
+def demo_after(seconds):
+    clock = iter([START, *(START + second for second in range(seconds))])
+    monitor = Monitor(Demo(lambda: next(clock)), Limits(), interval=1)
+    return [monitor.observe(0) for _ in range(seconds)][-1]
+
+
+def main():
+    os.environ["TZ"] = "UTC"
+    time.tzset()
+    observations = demo_after(SECONDS)
+    for name, (columns, lines, keys) in SHOTS.items():
+        dashboard = Dashboard(Board())
+        dashboard.update(observations)
+        for key in keys:
+            dashboard.draw(columns, lines)
+            dashboard.press(key)
+        screen = Style(Look(), columns, is_terminal=True).text(dashboard.draw(columns, lines))
+        picture(screen, columns).save(Path(__file__).with_name(f"{name}.png"), optimize=True)
+
+
+if __name__ == "__main__":
+    main()
