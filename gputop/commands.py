@@ -7,30 +7,33 @@ MASK = "***"
 MPS_SERVER = "nvidia-cuda-mps-server"
 
 _INTERPRETER = re.compile(r"(i?python|pypy)[\d.]*[a-z]?")
+_SPACED_PATH = re.compile(r"/[^ ]* [A-Z][^ /]*/[^ ]+")
 _OPTIONS_WITH_A_VALUE = ("-W", "-X", "--check-hash-based-pycs")
 _SECRET_WORDS = {"password", "passwd", "pwd", "passphrase", "secret", "apikey", "credentials", "authorization"}
 _SECRET_KEYS = {"api", "access", "secret", "private", "auth", "license", "wandb", "openai", "account"}
 _VOCABULARY = {"eos", "bos", "pad", "unk", "sep", "cls", "mask", "stop", "start", "end", "special", "image"}
 _AMOUNTS = {"max", "min", "num", "per", "no", "first", "last", "next", "placeholder", "initializer"}
 _HINT = re.compile(r"token|key|pass|pwd|secret|credential|auth|bearer|://|hf_|sk-|ghp_", re.IGNORECASE)
-_VALUE = r"""(?P<value>"[^"]*"|'[^']*'|[^\s"'&]+)"""
-_NAMED_VALUE = re.compile(rf"""(?<![\w.-])(?P<name>[\w.-]{{1,80}})(?:=|["']: ?|(?<=\w) +(?!-))(?={_VALUE})""")
+_NAME = re.compile(r"""(?<![\w.-])([\w.-]{1,80})(?:=|["']: ?|: |(?<=\w) +(?![ -]))""")
+_VALUE = re.compile(r""""[^"]*"?|'[^']*'?|(?:Basic |Bearer )?[^\s"'&]+""")
 _BARE_SECRET = re.compile(
-    r"(://[^/\s:@]*:)[^/\s]+(?=@)|(\bBearer +)[^\s\"']+|\b()(?:hf_|ghp_|sk-)(?=[\w-]*[A-Z])[\w-]{30,}"
+    r"(://[^/\s:@]{0,256}:)[^/\s]{1,512}(?=@)"
+    r"|(://)\w{20,256}(?=@)"
+    r"|(\bBearer )[^\s\"']+"
+    r"|\b(?:hf_|ghp_|sk-)(?=[\w-]{0,60}[A-Z])[\w-]{30,}"
 )
 
 
 def job_name(arguments: Sequence[str]) -> str:
     """'train.py' for `/opt/venv/bin/python -u src/train.py --lr 1`."""
-    words = _words(arguments)
-    return _base_name(words[_job_position(words)]) if words else ""
+    return _job(_words(arguments))[0] if arguments else ""
 
 
 def short_command(command: str) -> str:
     """'train.py --lr 1' for the same."""
     words = command.split(" ")
-    position = _job_position(words)
-    return " ".join([_base_name(words[position]), *words[position + 1 :]])
+    name, position = _job(words)
+    return " ".join([name, *words[position + 1 :]])
 
 
 def is_python(command: str) -> bool:
@@ -60,11 +63,13 @@ def masked(arguments: Sequence[str]) -> str:
 def _masked_within(text: str) -> str:
     """One argument can hold a whole command line: `sh -c`, or a process that rewrote its title."""
     parts, done = [], 0
-    for match in _NAMED_VALUE.finditer(text):
-        is_prose = not match["name"].startswith("-") and text[match.end("name")] == " "
-        if match.start() >= done and not is_prose and _is_secret(match["name"]):
-            parts += [text[done : match.end()], MASK]
-            done = match.end("value")
+    for name in _NAME.finditer(text):
+        is_prose = not name[1].startswith("-") and text[name.end(1)] == " "
+        if name.start() < done or is_prose or not _is_secret(name[1]):
+            continue
+        if value := _VALUE.match(text, name.end()):
+            parts += [text[done : name.end()], MASK]
+            done = value.end()
     return _BARE_SECRET.sub(rf"\1\2\3{MASK}", "".join([*parts, text[done:]]))
 
 
@@ -78,19 +83,21 @@ def _is_secret(name: str) -> bool:
 
 
 def _words(arguments: Sequence[str]) -> Sequence[str]:
-    """A rewritten title is one argument with spaces."""
-    return arguments[0].split(" ") if len(arguments) == 1 else arguments
+    """A rewritten title is one argument with spaces, and so is a program in a folder such as `My App`."""
+    return arguments if len(arguments) > 1 or _SPACED_PATH.fullmatch(arguments[0][:512]) else arguments[0].split(" ")
 
 
-def _job_position(words: Sequence[str]) -> int:
-    if not _INTERPRETER.fullmatch(_base_name(words[0])):
-        return 0
-    for position, word in enumerate(words[1:], 1):
-        if word in ("-c", "-"):
+def _job(words: Sequence[str]) -> tuple[str, int]:
+    """Its name, and the position of the word that gives it."""
+    program = _base_name(words[0])
+    for position, word in enumerate(words[1:] if _INTERPRETER.fullmatch(program) else (), 1):
+        if joined := re.fullmatch(r"-[bBdEiIOPqsSuv]*m(.+)", word):
+            return joined[1], position
+        if word == "-" or re.match(r"-[bBdEiIOPqsSuv]*c", word):
             break
         if word and not word.startswith("-") and words[position - 1] not in _OPTIONS_WITH_A_VALUE:
-            return position
-    return 0
+            return _base_name(word), position
+    return program, 0
 
 
 def _base_name(path: str) -> str:

@@ -11,6 +11,8 @@ from gputop.errors import UsageError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if sys.stdout is None:
+        return status.fail(status.NO_SNAPSHOT, "standard output is closed")
     try:
         options = parse(sys.argv[1:] if argv is None else argv)
         from gputop.cli.show import show

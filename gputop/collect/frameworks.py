@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from contextlib import suppress
 
 from gputop.collect import procfs
@@ -130,8 +131,10 @@ def _settings(pid: int) -> dict[str, str] | None:
 
 
 def _start_of_file(path: str) -> bytes:
-    """The path is another person's choice, so it may be a pipe or endless."""
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    """The path is another person's choice: it may be endless, a pipe, or a device that minds being opened."""
+    if not stat.S_ISREG(os.lstat(path).st_mode):
+        return b""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW | os.O_NOCTTY)
     try:
         return os.read(descriptor, 8192)
     finally:

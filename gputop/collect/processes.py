@@ -1,5 +1,6 @@
 """What /proc says of the pids that the driver lists."""
 
+import os
 import pwd
 import time
 from collections import deque
@@ -14,6 +15,7 @@ from gputop.collect.frameworks import Inspection
 from gputop.collect.procfs import Stat
 from gputop.collect.task import Task
 from gputop.text import clip
+from gputop.units import GIB
 
 LONGEST_COMMAND, LONGEST_NAME = 8192, 128
 INSPECTORS = 4
@@ -64,7 +66,9 @@ class Watched:
         (then, at), now = self._inspected, self.stat
         if (then.threads, then.mapped_bytes) == (now.threads, now.mapped_bytes):
             return then.comm != now.comm
-        return self._read_at - at >= min(max(now.age_seconds / 4, SOONEST_REVISIT), LATEST_REVISIT)
+        has_leapt = abs(now.mapped_bytes - then.mapped_bytes) >= GIB  # as on importing a framework
+        pause = 0 if has_leapt else min(now.age_seconds / 4, LATEST_REVISIT)
+        return self._read_at - at >= max(pause, SOONEST_REVISIT)
 
     def inspect(self) -> None:
         stat = self.stat
@@ -120,7 +124,7 @@ def _lasting_facts(pid: int, stat: Stat) -> Facts:
     arguments = procfs.arguments(pid) or [stat.comm]
     name = clip(commands.masked([commands.job_name(arguments) or stat.comm]), LONGEST_NAME)
     inspection = Inspection(pid, name)
-    if procfs.in_container() and not inspection.may_use_a_gpu():
+    if procfs.in_container() and (pid == os.getpid() or not inspection.may_use_a_gpu()):
         return {}  # a host pid that happens to be some other process's here
     return {
         "user": user_name(uid),

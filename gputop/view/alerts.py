@@ -33,7 +33,7 @@ def with_fix(alert: Alert, cells: int) -> list[Line]:
     """The whole summary, and the first line of the fix."""
     lines = paragraph(alert.summary(), cells, lead=alert.label())
     advice, blocks = alert.finding.fix.partition("\n")[0], code_blocks(alert.finding.fix)
-    lead: Line = [("fix ".rjust(len(alert.finding.severity) + 1), "dim")]
+    lead: Line = [("fix: ".rjust(len(alert.finding.severity) + 1), "good")]
     if not blocks or not alert.finding.fix.startswith(f"{advice}\n{CODE_INDENT}") or "\n" in blocks[0]:
         return [*lines, [*lead, (advice, "dim")]]
     said = f"{advice} " if len(advice) + len(blocks[0]) + len(lead[0][0]) < cells else ""

@@ -8,6 +8,7 @@ from gputop.view.readings import Card
 
 FRAME_LINES = 3  # the top, the gauges and the bottom
 BETWEEN = 2
+LEAST_MEMORY_WIDTH = 32
 
 
 def gpu_panel(
@@ -15,14 +16,17 @@ def gpu_panel(
 ) -> list[Line]:
     """With `heat`, it shows power and temperature in place of utilization and memory."""
     gpu, inner = card.gpu, cells - 4
-    left = (inner - BETWEEN) * 2 // 5
+    left = min((inner - BETWEEN) // 2, inner - BETWEEN - LEAST_MEMORY_WIDTH)
     right = inner - BETWEEN - left
     body = [_gauges(card, left, right, heat)]
     if gpu.mig_devices:
         body += [_mig_line(part, left, right) for part in card.parts()]
     else:
         first, second = (card.track.power, card.track.temperature) if heat else card.track[:2]
-        charts = chart(first, left, height - FRAME_LINES, "good"), chart(second, right, height - FRAME_LINES, "accent")
+        charts = (
+            chart(first, left, height - FRAME_LINES, "load"),
+            chart(second[-left:], right, height - FRAME_LINES, "fill"),
+        )
         body += [[*one, gap(BETWEEN), *other] for one, other in zip(*charts, strict=True)]
     body += [[gap(inner)]] * (height - 2 - len(body))
     if gpu.reading_age_seconds >= 1 or gpu.state != "ok":

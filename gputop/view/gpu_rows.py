@@ -28,7 +28,7 @@ def gpu_grid(
         return [] if card.mig else gauge(card.gpu.utilization_percent, cells)
 
     def history(card: Card, cells: int) -> Line:
-        return [] if card.mig else chart(card.track.power if heat else card.track.utilization, cells, 1, "good")[0]
+        return [] if card.mig else chart(card.track.power if heat else card.track.utilization, cells, 1, "load")[0]
 
     name_width, host_width = widest(_name, 4), min(max(map(text.width, hosts), default=0), 20)
     memory_width = widest(lambda card: readings.memory_text(card)[1:], 4) * 2 - 5

@@ -7,7 +7,7 @@ from gputop import text
 from gputop.model import Severity
 
 Ink = Literal[
-    "plain", "dim", "strong", "accent", "good", "warning", "critical", "selected", "badge",
+    "plain", "dim", "strong", "accent", "good", "warning", "critical", "selected", "badge", "load", "fill",
     "job0", "job1", "job2", "job3", "job4", "job5",
 ]  # fmt: skip
 Span = tuple[str, Ink]
@@ -36,7 +36,7 @@ def fit(line: Line, cells: int, *, right: bool = False) -> Line:
     kept: Line = []
     for words, ink in line:
         if text.width(words) >= cells:
-            cut = text.head(words, cells - 1) + text.ELLIPSIS if cells > 0 else ""
+            cut = text.head(words, cells - 1) + text.ELLIPSIS if cells > 0 and words.strip() else ""
             return [*kept, (cut, ink), gap(cells - text.width(cut))]
         kept.append((words, ink))
         cells -= text.width(words)

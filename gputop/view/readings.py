@@ -41,8 +41,14 @@ def cards_of(observations: Sequence[Observation]) -> list[Card]:
 
 
 def inked_processes(gpu: Gpu) -> Iterator[tuple[Process, Ink]]:
-    """The colour that ties a row of the table to its part of the memory bar."""
-    return ((process, JOB_INKS[n % len(JOB_INKS)]) for n, process in enumerate(gpu.processes or ()))
+    """The colour that ties a row of the table to its part of the memory bar.
+
+    It follows from the pid, so that it lasts. Odd and even inks take turns: without colour, only they differ.
+    """
+    unused: list[list[Ink]] = [[], []]
+    for position, process in enumerate(gpu.processes or ()):
+        inks = unused[position % 2] = unused[position % 2] or list(JOB_INKS[position % 2 :: 2])
+        yield process, inks.pop(process.pid % len(inks))
 
 
 def short_name(gpu: Gpu) -> str:

@@ -51,6 +51,4 @@ def test_a_filter_does_not_turn_an_unreadable_list_into_an_empty_one(machine):
 def test_a_missing_driver_is_not_mistaken_for_a_wrong_id(machine):
     machine.driver.installed = False
 
-    assert [finding["id"] for finding in machine.snapshot("-i", 0, status=1)["findings"]] == [
-        "driver-missing"
-    ]
+    assert [finding["id"] for finding in machine.snapshot("-i", 0, status=1)["findings"]] == ["driver-missing"]

@@ -116,9 +116,7 @@ def test_every_null_has_a_reason(machine):
 
 @pytest.mark.parametrize("memory_total", [None, 0], ids=["not supported", "a total of 0"])
 def test_unified_memory_has_no_figures_but_its_processes_do(machine, memory_total):
-    card = machine.add_gpu(
-        name="NVIDIA GB10", memory_total=memory_total, power_limit_watts=None, utilization=96
-    )
+    card = machine.add_gpu(name="NVIDIA GB10", memory_total=memory_total, power_limit_watts=None, utilization=96)
     job = machine.start_job()
     card.attach(job, 60 * GIB)
     card.memory_unlisted = -60 * GIB

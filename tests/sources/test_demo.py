@@ -36,6 +36,4 @@ def test_its_memory_adds_up(machine):
     for gpu in machine.snapshot("--demo")["gpus"]:
         listed = sum(row["gpu_memory_bytes"] for row in gpu["processes"])
         assert gpu["memory_used_bytes"] == listed + gpu["memory_unattributed_bytes"]
-        assert gpu["memory_total_bytes"] == sum(
-            gpu[f"memory_{part}_bytes"] for part in ("used", "free", "reserved")
-        )
+        assert gpu["memory_total_bytes"] == sum(gpu[f"memory_{part}_bytes"] for part in ("used", "free", "reserved"))

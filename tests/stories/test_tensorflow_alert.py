@@ -76,12 +76,8 @@ def test_a_mig_device_can_be_hogged(machine):
     [
         pytest.param({"private": True}, ("possible", "info"), id="another user's"),
         pytest.param({"private": True, "threads": ["tf_Compute"]}, ("likely", "warning"), id="threads tell"),
-        pytest.param(
-            {"environment": {"TF_FORCE_GPU_ALLOW_GROWTH": "1"}}, ("likely", "warning"), id="misspelt"
-        ),
-        pytest.param(
-            {"environment": {"TF_GPU_ALLOCATOR": "memory_guard"}}, ("likely", "warning"), id="guard"
-        ),
+        pytest.param({"environment": {"TF_FORCE_GPU_ALLOW_GROWTH": "1"}}, ("likely", "warning"), id="misspelt"),
+        pytest.param({"environment": {"TF_GPU_ALLOCATOR": "memory_guard"}}, ("likely", "warning"), id="guard"),
     ],
 )
 def test_the_alert_says_how_sure_it_is(machine, job, verdict):
@@ -99,9 +95,7 @@ INNOCENTS = {
     "Python without a framework": {},
     "growth is on": {"libraries": TENSORFLOW, "environment": {"TF_FORCE_GPU_ALLOW_GROWTH": "true"}},
     "another allocator": {"libraries": TENSORFLOW, "environment": {"TF_GPU_ALLOCATOR": "cuda_malloc_async"}},
-    "a server held to a fraction": {
-        "command": "tensorflow_model_server --per_process_gpu_memory_fraction=0.93"
-    },
+    "a server held to a fraction": {"command": "tensorflow_model_server --per_process_gpu_memory_fraction=0.93"},
     "another user's PyTorch": {"threads": ["pt_autograd_0"], "private": True},
     "another user's JAX": {"threads": ["tf_XLAEigen"], "private": True},
     "another user's vLLM": {"command": "python -m vllm.entrypoints.openai.api_server", "private": True},

@@ -127,9 +127,7 @@ def handles(devices, key):
 
 
 def xid_event(gpu, xid):
-    return struct.pack(
-        "QQQII", gpu.handle, pynvml.nvmlEventTypeXidCriticalError, xid, NO_INSTANCE, NO_INSTANCE
-    )
+    return struct.pack("QQQII", gpu.handle, pynvml.nvmlEventTypeXidCriticalError, xid, NO_INSTANCE, NO_INSTANCE)
 
 
 SYSTEM = {

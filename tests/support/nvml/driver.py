@@ -53,9 +53,7 @@ class Driver(Faulty):
         """The calls so far, each with its inputs: "nvmlDeviceGetClockInfo HANDLE 0"."""
         assert self.logs_calls, "set logs_calls before starting the command"
         log = self.directory / "calls"
-        return (
-            [call for call in log.read_text().splitlines() if call.startswith(prefix)] if log.exists() else []
-        )
+        return [call for call in log.read_text().splitlines() if call.startswith(prefix)] if log.exists() else []
 
     def _install_library(self):
         if self.installed:

@@ -1,0 +1,31 @@
+import json
+from dataclasses import fields
+from importlib.resources import files
+
+from gputop.fields import GPU_FIELDS
+from gputop.history import GAP, TRACE_STEPS, History
+from gputop.model import Gpu
+from gputop.schema import json_schema
+from tests.support.models import gpu, observe, process, snapshot
+
+
+def test_the_shipped_schema_is_the_models():
+    assert json.loads(files("gputop").joinpath("snapshot.schema.json").read_text()) == json_schema()
+
+
+def test_each_reading_of_a_gpu_is_described():
+    structure = {"index", "state", "reading_age_seconds", "mig_devices", "processes", "processes_partial"}
+    assert {f.name for f in fields(Gpu)} - {f.name for f in GPU_FIELDS} == {*structure, "unavailable"}
+
+
+def test_a_step_of_history_is_a_mean_and_missed_time_is_a_gap():
+    readings = {0: 100, 1: 0, 12: 30}
+    _, history = observe(*(snapshot(gpu(utilization_percent=value), second=at) for at, value in readings.items()))
+    assert list(history.gpus[0].utilization) == [50, GAP, GAP, 30]
+
+
+def test_history_is_bounded_and_forgets_ended_jobs():
+    history = History()
+    for second in range(0, 10 * TRACE_STEPS * 4, 4):
+        history = history.extended(snapshot(gpu(process(pid=second)), second=second))
+    assert (len(history.gpus[0].memory), len(history.processes)) == (TRACE_STEPS, 1)
