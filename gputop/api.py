@@ -27,5 +27,5 @@ def snapshot(*, timeout: float = 5) -> Snapshot:
 
 @lru_cache(maxsize=4)
 def _monitor(pid: int, timeout: float) -> tuple[Monitor, threading.Lock]:
-    """Kept by pid, since a forked child must start NVML again."""
+    """Kept by pid, since a forked child has none of its threads."""
     return Monitor(Live(timeout), Limits(), interval=1), threading.Lock()

@@ -5,6 +5,11 @@ from collections.abc import Sequence
 
 MASK = "***"
 MPS_SERVER = "nvidia-cuda-mps-server"
+LAUNCHERS = frozenset({
+    "torchrun", "torch.distributed.run", "torch.distributed.launch", "accelerate", "deepspeed",
+    "deepspeed.launcher.launch", "horovodrun", "mpirun", "mpiexec", "orted", "prted", "prterun", "hydra_pmi_proxy",
+    "slurmstepd:", "vllm", "sglang.launch_server",
+})  # fmt: skip
 
 _INTERPRETER = re.compile(r"(i?python|pypy)[\d.]*[a-z]?")
 _SPACED_PATH = re.compile(r"/[^ ]* [A-Z][^ /]*/[^ ]+")

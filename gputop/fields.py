@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from gputop.units import mebibytes
+from gputop.units import MIB, mebibytes
 
 
 class Unit(NamedTuple):
@@ -23,6 +23,7 @@ SWITCH = Unit(lambda on: "on" if on else "off")
 COUNT = Unit("{:,}".format)
 PERCENT = Unit("{:.0f} %".format)
 BYTES = Unit(mebibytes)
+RATE = Unit(lambda size: f"{size / MIB:,.1f} MiB/s")
 CELSIUS = Unit("{:.0f} °C".format)
 WATTS = Unit("{:.0f} W".format)
 MEGAHERTZ = Unit("{} MHz".format)
@@ -65,5 +66,11 @@ PROCESS_FIELDS = (
     Field("sm_percent", "SM", PERCENT, "Share of time in which its kernels ran."),
     Field("cpu_percent", "CPU", PERCENT, "CPU time over the last interval, where one core is the whole."),
     Field("host_memory_bytes", "Host memory", BYTES, "Its resident memory on the host."),
+)
+TRAFFIC_FIELDS = (
+    Field("pcie_sent_bytes_per_second", "PCIe sent", RATE, "From the GPU, measured over 20 ms."),
+    Field("pcie_received_bytes_per_second", "PCIe received", RATE, "To the GPU, measured over 20 ms."),
+    Field("nvlink_sent_bytes_per_second", "NVLink sent", RATE, "Data sent over all links."),
+    Field("nvlink_received_bytes_per_second", "NVLink received", RATE, "Data received over all links."),
 )
 # fmt: on

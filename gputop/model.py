@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, is_dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 SCHEMA = 1
 
@@ -45,6 +45,11 @@ class Process:
     host_memory_bytes: int | None = None
     start_time: datetime | None = None
     parent_pid: int | None = None
+    launcher_pid: int | None = None
+    container_id: str | None = None
+    container_runtime: str | None = None
+    pod_uid: str | None = None
+    slurm_job_id: str | None = None
     software: Software | None = None
 
     @property
@@ -176,6 +181,23 @@ class Snapshot:
         """The JSON document."""
         document: dict[str, Any] = _plain(self)
         return document
+
+
+class ProcessDetails(NamedTuple):
+    """Read on request, and no part of a snapshot. `ancestors` are pids and commands, the parent first."""
+
+    command: str
+    working_directory: str | None
+    ancestors: tuple[tuple[int, str], ...]
+
+
+class Traffic(NamedTuple):
+    """Read on request, and no part of a snapshot."""
+
+    pcie_sent_bytes_per_second: int | None = None
+    pcie_received_bytes_per_second: int | None = None
+    nvlink_sent_bytes_per_second: int | None = None
+    nvlink_received_bytes_per_second: int | None = None
 
 
 def _plain(value: Any) -> Any:

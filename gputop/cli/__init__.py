@@ -15,6 +15,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return status.fail(status.NO_SNAPSHOT, "standard output is closed")
     try:
         options = parse(sys.argv[1:] if argv is None else argv)
+        if not options.demo:
+            from gputop.collect.nvml import start_driver
+
+            start_driver()  # the rest is imported while the driver starts
         from gputop.cli.show import show
 
         return show(options)

@@ -13,4 +13,9 @@ from gputop.view.look import Look
 
 
 def dashboard(monitor: Monitor, filters: Filters, options: Namespace) -> int:
-    return run_dashboard(Dashboard(Board()), Feed(monitor, filters), Look.of(sys.stdout, ascii_only=options.ascii))
+    feed, board = Feed(monitor, filters), Board(read_only=options.read_only)
+    if monitor.source.is_this_machine:
+        from gputop.collect.inspector import Inspector
+
+        board.machine = Inspector(on_answer=lambda: board.redraw())
+    return run_dashboard(Dashboard(board), feed, Look.of(sys.stdout, ascii_only=options.ascii))

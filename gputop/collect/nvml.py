@@ -6,6 +6,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from gputop.collect.task import Task
 from gputop.errors import DriverError, DriverFault
 
 LIBRARY = "libnvidia-ml.so.1"
@@ -94,6 +95,18 @@ class Driver:
         with suppress(Unavailable):
             return self.call(function)
         return None
+
+
+_starts: dict[int, Task[Driver]] = {}
+
+
+def start_driver(*, again: bool = False) -> Task[Driver]:
+    """This process's one start of NVML, begun if need be. It is kept by pid, since a fork must start its own."""
+    if again or os.getpid() not in _starts:
+        with suppress(DriverError):
+            _import_binding()  # on this thread, so that the other has only to wait for the driver
+        _starts[os.getpid()] = Task(Driver)
+    return _starts[os.getpid()]
 
 
 def text_of(answer: str | bytes) -> str:

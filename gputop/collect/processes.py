@@ -11,9 +11,11 @@ from typing import Any
 
 from gputop import commands
 from gputop.collect import procfs
+from gputop.collect.cgroups import workload
 from gputop.collect.frameworks import Inspection
 from gputop.collect.procfs import Stat
 from gputop.collect.task import Task
+from gputop.model import Software
 from gputop.text import clip
 from gputop.units import GIB
 
@@ -126,15 +128,28 @@ def _lasting_facts(pid: int, stat: Stat) -> Facts:
     inspection = Inspection(pid, name)
     if procfs.in_container() and (pid == os.getpid() or not inspection.may_use_a_gpu()):
         return {}  # a host pid that happens to be some other process's here
+    software = inspection.software()
     return {
         "user": user_name(uid),
         "uid": uid,
         "name": name,
         "command": clip(commands.masked(arguments), LONGEST_COMMAND),
         "framework": inspection.framework,
-        "software": inspection.software(),
+        "software": software,
         "start_time": stat.start_time,
+        "launcher_pid": _launcher(stat.parent_pid, arguments, software),
+        **workload((procfs.read(pid, "cgroup") or b"").decode(errors="replace")),
     }
+
+
+def _launcher(parent: int, arguments: list[str], software: Software) -> int | None:
+    """The parent, if it started this process as a part of one job. A shell or a notebook server does not."""
+    if parent <= 1:
+        return None
+    is_rank = bool({"RANK", "LOCAL_RANK"} & set(software.settings or ())) or "--multiprocessing-fork" in arguments
+    parents = [] if is_rank else procfs.arguments(parent)
+    is_fork = parents[1:] == arguments[1:] and commands.job_name(parents) == commands.job_name(arguments)
+    return parent if is_rank or is_fork or commands.job_name(parents) in commands.LAUNCHERS else None
 
 
 def _cpu_percent(ticks: int, seconds: float) -> float:

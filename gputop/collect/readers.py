@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from gputop.collect.nvml import BINDING_ERROR, NOT_SUPPORTED, OLD_DRIVER, Driver, Unavailable, text_of
+from gputop.units import KIB
 
 MEMORY_V2 = 0x02000028
 GPU_SENSOR = 0
 SM_CLOCK, MEMORY_CLOCK = 1, 2
 CORRECTED, UNCORRECTED = 0, 1
 VOLATILE = 0
+SENT, RECEIVED = 0, 1
 UNKNOWN_PERFORMANCE_STATE = 32
 COMPUTE_MODES = ("default", "exclusive-thread", "prohibited", "exclusive-process")
 CLOCK_EVENTS = {
@@ -145,6 +147,8 @@ READERS: dict[str, Reader] = {
     "pcie_generation_max": number("MaxPcieLinkGeneration"),
     "pcie_width": number("CurrPcieLinkWidth"),
     "pcie_width_max": number("MaxPcieLinkWidth"),
+    "pcie_sent_bytes_per_second": lambda device: device.get("PcieThroughput", SENT) * KIB,
+    "pcie_received_bytes_per_second": lambda device: device.get("PcieThroughput", RECEIVED) * KIB,
     "mig_enabled": lambda device: bool(device.get("MigMode")[0]),
     "profile": lambda device: device.get("Name").rpartition(" ")[2],
     "gpu_instance_id": number("GpuInstanceId"),

@@ -7,10 +7,9 @@ from datetime import datetime, timezone
 from gputop.collect.assemble import assemble_gpu
 from gputop.collect.gpu import GpuReader, Reading
 from gputop.collect.mps import ClientLists
-from gputop.collect.nvml import Driver
+from gputop.collect.nvml import Driver, start_driver
 from gputop.collect.processes import ProcessTable
 from gputop.collect.system import SystemReader
-from gputop.collect.task import Task
 from gputop.errors import DriverError
 from gputop.model import Gpu, Snapshot
 
@@ -26,7 +25,7 @@ class Sampler:
 
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
-        self._start: Task[Driver] | None = Task(Driver)
+        self._has_failed = False
         self._readers: list[GpuReader] = []
         self._processes = ProcessTable()
         self._mps_clients = ProcessTable()
@@ -55,13 +54,13 @@ class Sampler:
         )
 
     def _driver(self) -> Driver:
-        start = self._start = self._start or Task(Driver)
+        start, self._has_failed = start_driver(again=self._has_failed), False
         if not start.wait(start.started + self._timeout):
             raise DriverError("silent", f"NVML did not start within {self._timeout:g} s")
         try:
             return start.result()
         except DriverError:
-            self._start = None
+            self._has_failed = True
             raise
 
     def _with_processes(self, readings: list[Reading], patience: float) -> tuple[Gpu, ...]:

@@ -1,6 +1,7 @@
 """Phrases that several rules share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from gputop.model import Process
 from gputop.text import clip, listed, printable
@@ -34,12 +35,10 @@ def steps(*parts: str | None) -> str:
     return "\n".join(filter(None, parts))
 
 
-def code_blocks(fix: str) -> list[str]:
-    """The parts of a fix that can be pasted."""
-    blocks: list[list[str]] = [[]]
-    for line in fix.split("\n"):
-        if line.startswith(CODE_INDENT):
-            blocks[-1].append(printable(line.removeprefix(CODE_INDENT)))
+def fix_parts(fix: str) -> Iterator[tuple[str, bool]]:
+    """Each sentence of advice and each block of code, with whether it is code."""
+    for is_code, lines in groupby(fix.split("\n"), lambda line: line.startswith(CODE_INDENT)):
+        if is_code:
+            yield "\n".join(printable(line.removeprefix(CODE_INDENT)) for line in lines), True
         else:
-            blocks.append([])
-    return ["\n".join(block) for block in blocks if block]
+            yield from ((line, False) for line in lines)

@@ -7,9 +7,9 @@ from typing import NamedTuple, TextIO
 from gputop.history import History
 from gputop.model import Snapshot
 from gputop.monitor import Observation
-from gputop.view.alerts import Alert, in_full
+from gputop.view.alerts import CODE_MARGIN, Alert, in_full
 from gputop.view.gpu_rows import gpu_grid, gpu_lines
-from gputop.view.ink import Line
+from gputop.view.ink import Line, gap
 from gputop.view.look import Look
 from gputop.view.process_rows import clients_under_servers, process_grid, rows_of
 from gputop.view.readings import cards_of
@@ -61,8 +61,13 @@ def heading(snapshot: Snapshot) -> Line:
 
 def finding_lines(snapshot: Snapshot, style: Style) -> list[Line]:
     width = min(style.width, PROSE_WIDTH) if style.is_terminal else 10_000  # in a pipe, a sentence is a line
-    blocks = (in_full(Alert(finding), width, wrap_code=False) for finding in snapshot.findings)
-    return [line for block in blocks for line in ([], *block)]
+    lines: list[Line] = []
+    for finding in snapshot.findings:
+        lines.append([])
+        for wrapped, code in in_full(Alert(finding), width):
+            # The terminal's own wrapping keeps a long line of code whole when it is copied.
+            lines += [[gap(CODE_MARGIN), (line, "accent")] for line in code.split("\n")] if code else wrapped
+    return lines
 
 
 def _gpus(snapshot: Snapshot, style: Style) -> list[Line]:

@@ -15,6 +15,9 @@ class Sample(NamedTuple):
 
 
 class Source(ABC):
+    is_this_machine = False
+    """Whether its pids are those of processes that live here and now."""
+
     @abstractmethod
     def read(self, patience: float) -> Sequence[Sample]:
         """The newest sample of each host, after waiting about `patience` seconds at most for slow parts."""

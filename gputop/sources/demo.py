@@ -62,7 +62,8 @@ class _Moment:
         for rank in range(3):
             command = f"{PYTHON} -u pretrain.py --config configs/7b.yaml --lr 3e-4"
             sm = 4 if saving else self._wave(93, 6, rank)
-            yield 1 + rank, self._job(18230 + rank, "nlp", command, "pytorch", 33200, sm, 31 * HOUR)
+            job = self._job(18230 + rank, "nlp", command, "pytorch", 33200, sm, 31 * HOUR)
+            yield 1 + rank, replace(job, launcher_pid=job.parent_pid, slurm_job_id="88412")
         server = self._job(3107, "root", MPS_SERVER, None, 28, self._wave(62, 16, 4), 200 * HOUR)
         yield 4, replace(server, mps_role="server", cpu_percent=0.3)
         for stream in range(3):

@@ -9,6 +9,8 @@ from gputop.sources import Sample, Source
 
 
 class Live(Source):
+    is_this_machine = True
+
     def __init__(self, timeout: float) -> None:
         self.sampler = Sampler(timeout)
 

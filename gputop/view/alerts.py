@@ -1,14 +1,21 @@
 """Findings: in brief above the table, and in full."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gputop.findings import SEVERITIES
-from gputop.findings.wording import CODE_INDENT, code_blocks
+from gputop.findings.wording import fix_parts
 from gputop.model import Finding, Snapshot
-from gputop.view.ink import SEVERITY_INKS, Line, fit, gap, paragraph, spread
+from gputop.view.ink import SEVERITY_INKS, Line, fit, gap, paragraph, spread, width
 
-INDENT = 2
+INDENT, CODE_MARGIN = 2, 9
+
+
+class Passage(NamedTuple):
+    """Lines of a page, and the text to copy if they show code."""
+
+    lines: list[Line]
+    code: str = ""
 
 
 class Alert(NamedTuple):
@@ -32,12 +39,12 @@ def alerts_of(snapshots: Sequence[Snapshot]) -> list[Alert]:
 def with_fix(alert: Alert, cells: int) -> list[Line]:
     """The whole summary, and the first line of the fix."""
     lines = paragraph(alert.summary(), cells, lead=alert.label())
-    advice, blocks = alert.finding.fix.partition("\n")[0], code_blocks(alert.finding.fix)
     lead: Line = [("fix: ".rjust(len(alert.finding.severity) + 1), "good")]
-    if not blocks or not alert.finding.fix.startswith(f"{advice}\n{CODE_INDENT}") or "\n" in blocks[0]:
+    (advice, _), (code, is_code), *_ = (*fix_parts(alert.finding.fix), ("", False), ("", False))
+    if not is_code or "\n" in code:
         return [*lines, [*lead, (advice, "dim")]]
-    said = f"{advice} " if len(advice) + len(blocks[0]) + len(lead[0][0]) < cells else ""
-    return [*lines, [*lead, (said, "dim"), (blocks[0], "accent")]]
+    said = f"{advice} " if len(advice) + len(code) + width(lead) < cells else ""
+    return [*lines, [*lead, (said, "dim"), (code, "accent")]]
 
 
 def in_brief(alerts: Sequence[Alert], cells: int, height: int) -> list[Line]:
@@ -57,17 +64,17 @@ def in_brief(alerts: Sequence[Alert], cells: int, height: int) -> list[Line]:
     return lines
 
 
-def in_full(alert: Alert, cells: int, *, wrap_code: bool = True) -> list[Line]:
+def in_full(alert: Alert, cells: int) -> Iterator[Passage]:
     finding = alert.finding
-    lines = [[*alert.label(), (f"{finding.id}, {finding.confidence}", "dim")]]
-    lines += paragraph(alert.summary(), cells, "strong", [gap(INDENT)])
+    yield Passage([[*alert.label(), (f"{finding.id}, {finding.confidence}", "dim")]])
+    yield Passage(paragraph(alert.summary(), cells, "strong", [gap(INDENT)]))
     for fact in finding.evidence:
-        lines += paragraph(fact, cells, lead=[gap(INDENT), ("- ", "dim")])
-    for number, part in enumerate(finding.fix.split("\n")):
-        if not part.startswith(CODE_INDENT):
-            lines += paragraph(part, cells, lead=[gap(INDENT), ("Fix: " if number == 0 else "     ", "good")])
-        elif wrap_code:
-            lines += paragraph(part.removeprefix(CODE_INDENT), cells, "accent", [gap(INDENT + 7)])
+        yield Passage(paragraph(fact, cells, lead=[gap(INDENT), ("- ", "dim")]))
+    lead: Line = [gap(INDENT), ("Fix: ", "good")]
+    for words, is_code in fix_parts(finding.fix):
+        if is_code:
+            wrapped = (paragraph(line, cells, "accent", [gap(CODE_MARGIN)]) for line in words.split("\n"))
+            yield Passage([line for lines in wrapped for line in lines], words)
         else:
-            lines.append([gap(INDENT + 7), (part.removeprefix(CODE_INDENT), "accent")])
-    return lines
+            yield Passage(paragraph(words, cells, lead=lead))
+        lead = [gap(width(lead))]

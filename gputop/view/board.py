@@ -1,10 +1,12 @@
 """What all pages of the dashboard share."""
 
+import signal
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Protocol
 
-from gputop.model import Snapshot
+from gputop.model import Gpu, Process, ProcessDetails, Snapshot, Traffic
 from gputop.monitor import Observation
 from gputop.view.ink import Ink, Line
 
@@ -14,15 +16,40 @@ Hint = tuple[str, str]
 """A key, and what it does."""
 
 
+class Machine(Protocol):
+    """What can be asked of a live machine beyond its snapshots. No call waits: None means not known yet."""
+
+    def details(self, process: Process) -> ProcessDetails | None: ...
+
+    def traffic(self, gpu: Gpu) -> Traffic | None: ...
+
+    def send_signal(
+        self, process: Process, number: signal.Signals, report: Callable[[str | OSError], object]
+    ) -> None: ...
+
+
 class Board:
-    def __init__(self) -> None:
+    """`machine` is None unless the snapshots are of this machine, now. The terminal fills in the two callbacks."""
+
+    def __init__(self, *, read_only: bool = False) -> None:
+        self.read_only = read_only
+        self.machine: Machine | None = None
         self.observations: Sequence[Observation] = ()
         self.pages: list[Page] = []
+        self.redraw: Callable[[], object] = lambda: None
+        self.copy: Callable[[str], object] = lambda text: None
         self._notice: tuple[Line, float] = [], 0
 
     @property
     def snapshots(self) -> list[Snapshot]:
         return [observation.snapshot for observation in self.observations]
+
+    @property
+    def can_signal(self) -> bool:
+        return self.machine is not None and not self.read_only
+
+    def observation_of(self, host: str) -> Observation | None:
+        return next((each for each in self.observations if each.snapshot.host == host), None)
 
     @property
     def notice(self) -> Line:
@@ -32,6 +59,8 @@ class Board:
     def say(self, words: str, ink: Ink = "plain") -> None:
         """Shows a line in place of the key bar for a moment. Any thread may call it."""
         self._notice = [(words, ink)] if words else [], time.monotonic() + NOTICE_SECONDS
+        if words:
+            self.redraw()
 
     def open(self, page: "Page") -> None:
         self.pages.append(page)
@@ -57,6 +86,9 @@ class Page(ABC):
     def press(self, key: str) -> bool:
         """Whether the page has dealt with the key: a letter, or a name such as `enter`."""
         return False
+
+    def paste(self, text: str) -> None:  # noqa: B027
+        """Pasted text is never taken for keys."""
 
     def click(self, x: int, y: int) -> None:  # noqa: B027
         """The position is within the page."""

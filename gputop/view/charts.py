@@ -1,10 +1,11 @@
 """Gauges, and history on a fixed scale of 0 to 100."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 
-from gputop.history import GAP, Trace
-from gputop.view.ink import Ink, Line
+from gputop.history import GAP, TRACE_STEPS, Trace
+from gputop.units import duration_text
+from gputop.view.ink import Ink, Line, gap, spread
 
 FILLED, UNOWNED, EMPTY = "■", "▒", "─"
 EIGHTHS = " ▁▂▃▄▅▆▇█"
@@ -41,3 +42,17 @@ def _letters(height: int, level: int) -> str:
     """For one line of a chart, the letter of each value."""
     eighths = (max(round(value * height * 8 / 100), 1) - 8 * level for value in range(101))
     return "".join(EIGHTHS[min(max(count, 0), 8)] for count in eighths).ljust(GAP + 1)
+
+
+def captioned_charts(
+    charts: Sequence[tuple[str, Line, Trace]], cells: int, height: int, step_seconds: float
+) -> list[Line]:
+    """Side by side, each under its name and its present value."""
+    each = max(cells // len(charts) - 2, 1)
+    period: Line = [(f" last {duration_text(min(each, TRACE_STEPS) * step_seconds)}", "dim")]
+    inks: tuple[Ink, ...] = ("load", "fill")
+    columns = [
+        [spread([(f"{name} ", "dim"), *value], period, each), *chart(trace, each, height, inks[number % 2])]
+        for number, (name, value, trace) in enumerate(charts)
+    ]
+    return [[span for part in parts for span in (gap(2), *part)] for parts in zip(*columns, strict=True)]

@@ -1,7 +1,8 @@
 """Tables that drop whole columns, the least important first, to fit a width."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import dropwhile
 from typing import Generic, TypeVar
 
 from gputop.view.ink import Ink, Line, fit, gap
@@ -46,6 +47,14 @@ class Grid(Generic[Item]):
 
     def row(self, item: Item) -> Line:
         return self._line(column.cell(item, column.width) for column in self.columns)
+
+    def summary(self, title: Line, cells: Mapping[str, Line]) -> Line:
+        """Cells by their heading. The title takes the place of the columns before the first of them."""
+        rest = list(dropwhile(lambda column: column.heading not in cells, self.columns))
+        line = fit(title, _span(self.columns[: len(self.columns) - len(rest)], self._between))
+        for column in rest:
+            line = [*line, gap(self._between), *fit(cells.get(column.heading, []), column.width, right=column.right)]
+        return line
 
     def heading_at(self, x: int) -> str | None:
         for column in self.columns:

@@ -1,32 +1,88 @@
 """The whole dashboard: observations and keys go in, and lines come out."""
 
+import time
 from collections.abc import Sequence
 
 from gputop.monitor import Observation
-from gputop.view.board import Board
+from gputop.units import duration_text
+from gputop.view.board import Board, Page
+from gputop.view.findings_page import FindingsPage
 from gputop.view.frame import key_bar, status_line
-from gputop.view.ink import Line, fit
+from gputop.view.help_page import HelpPage
+from gputop.view.ink import Line, fit, inked
 from gputop.view.overview import Overview
+
+PAGE_KEYS: dict[str, type[Page]] = {"a": FindingsPage, "?": HelpPage, "f1": HelpPage}
+LATE_SECONDS = 3
 
 
 class Dashboard:
     def __init__(self, board: Board) -> None:
         self.board = board
         self.wants_to_quit = False
+        self._is_paused = False
+        self._newest: Sequence[Observation] = ()
+        self._received = time.monotonic()
+        self._drawn_notice: Line = []
         board.open(Overview(board))
 
+    @property
+    def changes_by_itself(self) -> bool:
+        """Whether time alone has changed what is to be shown."""
+        return bool(self._lateness) or self.board.notice != self._drawn_notice
+
     def update(self, observations: Sequence[Observation]) -> None:
-        self.board.observations = observations
+        if observations is not self._newest:
+            self._newest, self._received = observations, time.monotonic()
+        if not self._is_paused:
+            self.board.observations = observations
 
     def press(self, key: str) -> None:
-        if not self.board.pages[-1].press(key):
-            self.wants_to_quit = key == "q"
+        self.board.say("")
+        if self._page.press(key):
+            return
+        if key == "q":
+            self.wants_to_quit = True
+        elif key == "escape":
+            self.board.back()
+        elif key == " ":
+            self._is_paused = not self._is_paused
+            self.update(self._newest)
+        elif kind := PAGE_KEYS.get(key):
+            was_open = isinstance(self._page, kind)
+            self.board.pages[:] = [page for page in self.board.pages if not isinstance(page, kind)]
+            if not was_open:
+                self.board.open(kind(self.board))
+
+    def paste(self, text: str) -> None:
+        self._page.paste(text)
+
+    def click(self, x: int, y: int) -> None:
+        if y > 0:
+            self._page.click(x, y - 1)
+
+    def wheel(self, x: int, y: int, lines: int) -> None:
+        self._page.wheel(x, y - 1, lines)
 
     def draw(self, width: int, height: int) -> list[Line]:
         """Exactly so many lines, each exactly so wide."""
-        page = self.board.pages[-1]
-        room = max(height - 2, 0)
-        body = page.draw(width, room)[:room]
-        keys = self.board.notice or key_bar(page.hints(), [("q", "quit")], width)
-        lines = [status_line(self.board.snapshots, [], width), *body, *[[]] * (room - len(body)), keys]
+        room, lateness = max(height - 2, 0), self._lateness
+        body = self._page.draw(width, room)[:room]
+        if lateness:
+            body = [inked(line, "dim") for line in body]
+        badges = ["PAUSED"] if self._is_paused else [f"{duration_text(lateness)} OLD"] if lateness else []
+        self._drawn_notice = self.board.notice
+        keys = self._drawn_notice or key_bar(self._page.hints(), [("?", "help"), ("q", "quit")], width)
+        lines = [status_line(self.board.snapshots, badges, width), *body, *[[]] * (room - len(body)), keys]
         return [fit(line, width) for line in lines[:height]]
+
+    @property
+    def _page(self) -> Page:
+        return self.board.pages[-1]
+
+    @property
+    def _lateness(self) -> float:
+        """The age of what is shown, if the next snapshot is overdue, and else 0."""
+        age = time.monotonic() - self._received
+        is_late = self._newest and not self._is_paused and age > self._newest[0].history.interval + LATE_SECONDS
+        return age if is_late else 0

@@ -14,6 +14,7 @@ class GpuArea:
     def __init__(self) -> None:
         self.selected: int | None = None
         self.heat = False
+        self.can_scroll = False
         self._top = 0
         self._cards_by_line: list[Sequence[int]] = []
         self._card_width = 1
@@ -27,8 +28,7 @@ class GpuArea:
 
     def draw(self, cards: Sequence[Card], layout: Layout, width: int, step_seconds: float) -> list[Line]:
         self._cards_by_line, self._card_width = [], max(width // layout.panels_across, 1)
-        if self.selected is not None:
-            self.selected = min(self.selected, len(cards) - 1) if cards else None
+        self.can_scroll = False
         if layout.panel_heights:
             return self._panels(cards, layout, step_seconds)
         return self._rows(cards, width, layout.gpus) if layout.gpus else []
@@ -62,7 +62,7 @@ class GpuArea:
         lines = lines[top - owners.index(shown[0]) :][:room]
         if self.selected is not None:
             lines[first - top] = inked(fit(lines[first - top], width), "selected")
-        header = grid.header()
+        header, self.can_scroll = grid.header(), len(owners) > room
         if hidden := len(cards) - len(set(shown)):
             header = spread(header, [(f" +{hidden} more (Tab)", "accent")], width)
         self._cards_by_line += [(), *((n,) for n in shown)][-height:]

@@ -9,7 +9,7 @@ NARROWEST_PANEL, ROOMY_PANEL = 58, 78
 LOWEST_CHART, TALLEST_CHART = 2, 10
 USUAL_ROWS = 10
 USUAL_ALERTS = 2
-ROWS_STEP = 8  # the panels keep their height while a few jobs come and go
+ROWS_STEP = 4  # the panels keep their height while a few jobs come and go
 
 
 class Content(NamedTuple):

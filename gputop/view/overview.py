@@ -2,44 +2,158 @@
 
 from collections.abc import Sequence
 
+from gputop.monitor import Observation
+from gputop.text import printable
 from gputop.view import alerts
-from gputop.view.board import Board, Hint, Page
+from gputop.view.board import Board, Hint, Page, moved
+from gputop.view.findings_page import FindingsPage
 from gputop.view.gpu_area import GpuArea
+from gputop.view.gpu_page import GpuPage
 from gputop.view.ink import Line
 from gputop.view.layout import Content, plan
-from gputop.view.readings import cards_of
+from gputop.view.process_page import ProcessPage
+from gputop.view.readings import Card, cards_of
+from gputop.view.signal_dialog import ask_to_signal
 from gputop.view.table import Table
 
 MOST_ALERTS = 20
+LONGEST_SEARCH = 200
 
 
 class Overview(Page):
     def __init__(self, board: Board) -> None:
         super().__init__(board)
+        self.table = Table()
         self._gpus = GpuArea()
-        self._table = Table()
+        self._is_typing = False
+        self._observations: Sequence[Observation] = ()
+        self._cards: list[Card] = []
+        self._alerts_top = self._table_top = 0
 
     def hints(self) -> Sequence[Hint]:
-        return []
+        order = self.table.order
+        if self._is_typing:
+            return [(f"/{order.search}█", ""), ("Enter", "keep"), ("Esc", "clear")]
+        if self._gpus.selected is not None:
+            return [("Enter", "details"), ("Tab", "processes"), ("h", "power and heat"), ("a", "findings")]
+        return [
+            *([("Esc", f"clear /{order.search}")] if order.search else []),
+            ("Enter", "details"),
+            ("a", "findings"),
+            ("/", "filter"),
+            ("g", f"by {order.grouping}" if order.grouping else "group"),
+            ("<>", "sort"),
+            *[("x", "signal")] * self.board.can_signal,
+            ("Tab", "GPUs"),
+            ("h", "power and heat"),
+            ("Space", "pause"),
+        ]
 
     def press(self, key: str) -> bool:
-        return self._table.press(key)
+        self._catch_up()
+        if self._is_typing and self._type(key):
+            return True
+        if key in ("tab", "shift+tab"):
+            self._gpus.selected = 0 if self._gpus.selected is None and self._cards else None
+        elif key == "h":
+            self._gpus.heat = not self._gpus.heat
+        elif key == "/":
+            self._is_typing, self._gpus.selected = True, None
+        elif cards := [card for card in self._cards if str(card.gpu.index) == key]:
+            self.board.open(GpuPage(self.board, cards[0]))
+        else:
+            return self._press_in_table(key) if self._gpus.selected is None else self._press_in_gpus(key)
+        return True
+
+    def paste(self, text: str) -> None:
+        if self._is_typing:
+            self._search(self.table.order.search + printable(text[:LONGEST_SEARCH]))
+
+    def click(self, x: int, y: int) -> None:
+        if y >= self._table_top:
+            self._gpus.selected = None
+            if self.table.click(x, y - self._table_top):
+                self._press_in_table("enter")
+        elif y >= self._alerts_top:
+            self.board.open(FindingsPage(self.board))
+        elif (number := self._gpus.card_at(x, y)) is not None:
+            self.board.open(GpuPage(self.board, self._cards[number]))
+
+    def wheel(self, x: int, y: int, lines: int) -> None:
+        if y < self._alerts_top and self._gpus.can_scroll:
+            self._gpus.scroll(lines)
+        else:
+            self.table.wheel(lines)
 
     def draw(self, width: int, height: int) -> list[Line]:
-        cards, found = cards_of(self.board.observations), alerts.alerts_of(self.board.snapshots)
-        if not cards:
-            reasons = [line for alert in found[:MOST_ALERTS] for line in ([], *alerts.in_full(alert, width))]
-            return [*reasons, [], [("Trying again…" if found else "Starting…", "dim")]]
-        self._table.arrange(self.board.snapshots)
+        self._catch_up()
+        found = alerts.alerts_of(self.board.snapshots)
+        if not self._cards:
+            self._alerts_top = self._table_top = 0
+            return _without_gpus(found, width)
         content = Content(
-            mig_counts=[len(card.gpu.mig_devices) for card in cards],
+            mig_counts=[len(card.gpu.mig_devices) for card in self._cards],
             alerts=len(found),
             alert_lines=sum(len(alerts.with_fix(alert, width)) for alert in found[:MOST_ALERTS]),
-            rows=len(self._table.entries),
+            rows=self.table.row_count,
         )
         layout = plan(width, height, content)
-        return [
-            *self._gpus.draw(cards, layout, width, self.board.observations[0].history.step_seconds),
-            *alerts.in_brief(found, width, layout.alerts),
-            *self._table.draw(width, layout.table),
-        ]
+        lines = self._gpus.draw(self._cards, layout, width, self._observations[0].history.step_seconds)
+        air: list[Line] = [[]] * (layout.table > len(self.table.entries) + 3)
+        self._alerts_top = len(lines)
+        if brief := alerts.in_brief(found, width, layout.alerts):
+            lines += [*air, *brief]
+        lines += air
+        self._table_top = len(lines)
+        return lines + self.table.draw(width, height - len(lines), has_focus=self._gpus.selected is None)
+
+    def _catch_up(self) -> None:
+        if self._observations is not self.board.observations:
+            self._observations, self._cards = self.board.observations, cards_of(self.board.observations)
+            self.table.update(self.board.snapshots)
+            if self._gpus.selected is not None:
+                self._gpus.selected = min(self._gpus.selected, len(self._cards) - 1) if self._cards else None
+
+    def _type(self, key: str) -> bool:
+        search = self.table.order.search
+        if key in ("enter", "escape"):
+            self._is_typing = False
+        edits = {"enter": search, "escape": "", "ctrl+u": "", "backspace": search[:-1]}
+        if key in edits or len(key) == 1:
+            self._search(edits.get(key, search + key))
+        return key in edits or len(key) == 1
+
+    def _search(self, search: str) -> None:
+        self.table.reorder(self.table.order._replace(search=search[:LONGEST_SEARCH]))
+
+    def _press_in_table(self, key: str) -> bool:
+        row = self.table.selected
+        if key == "enter" and row:
+            self.board.open(ProcessPage(self.board, row))
+        elif key in ("x", "f9") and row:
+            ask_to_signal(self.board, row)
+        elif key == "escape" and self.table.order.search:
+            self._search("")
+        else:
+            return self.table.press(key)
+        return True
+
+    def _press_in_gpus(self, key: str) -> bool:
+        assert self._gpus.selected is not None
+        along = {"left": "up", "right": "down"}.get(key, key)
+        if (number := moved(along, self._gpus.selected, len(self._cards), page=8)) is not None:
+            self._gpus.selected = number
+        elif key == "enter":
+            self.board.open(GpuPage(self.board, self._cards[self._gpus.selected]))
+        elif key == "escape":
+            self._gpus.selected = None
+        else:
+            return False
+        return True
+
+
+def _without_gpus(found: Sequence[alerts.Alert], width: int) -> list[Line]:
+    lines: list[Line] = [[]]
+    for alert in found[:MOST_ALERTS]:
+        lines += [*(line for passage in alerts.in_full(alert, width) for line in passage.lines), []]
+    return [*lines, [("Trying again…" if found else "Starting…", "dim")]]

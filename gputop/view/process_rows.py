@@ -78,7 +78,7 @@ def process_grid(rows: Sequence[Row], cells: int, *, swatches: bool = True) -> G
     several_hosts = bool(rows) and rows[0].snapshot.host != rows[-1].snapshot.host
     columns: list[Column[Row]] = [
         textual("HOST", 1, lambda row: row.snapshot.host if several_hosts else None, 20, "plain"),
-        Column("GPU", max(widest(_gpu_label, "GP", 6), 3) + swatches, 1, gpu, right=True),
+        Column("GPU", max(widest(_gpu_label, "", 6), 3) + swatches, 1, gpu, right=True),
         Column("PID", 7, 0, lambda row, _: [(str(row.process.pid), "plain")], right=True),
         textual("USER", 3, lambda row: row.process.user or "-", 12, "plain"),
         Column("GPU MEM", 10, 2, lambda row, _: gpu_memory(row.process.gpu_memory_bytes), right=True),
@@ -87,6 +87,7 @@ def process_grid(rows: Sequence[Row], cells: int, *, swatches: bool = True) -> G
         Column("RAM", 8, 10, lambda row, _: host_memory(row.process.host_memory_bytes), right=True),
         Column("TIME", 6, 8, _age, right=True),
         textual("TYPE", 5, lambda row: kind(row.process), 10, "accent"),
+        textual("WITHIN", 7, lambda row: workload(row.process), 20, "plain"),
         textual("FRAMEWORK", 9, lambda row: row.process.framework, 12, "dim"),
         Column("COMMAND", 22, 0, _command, widest=1000),
     ]
@@ -100,6 +101,14 @@ def kind(process: Process) -> str | None:
     if "graphics" in process.contexts:
         return "C+G" if process.computes else "graphics"
     return None
+
+
+def workload(process: Process) -> str | None:
+    if process.slurm_job_id:
+        return f"slurm {process.slurm_job_id}"
+    if process.pod_uid:
+        return f"pod {process.pod_uid[:8]}"
+    return process.container_id and f"{process.container_runtime or 'container'} {process.container_id[:12]}"
 
 
 def gpu_memory(size: int | None) -> Line:

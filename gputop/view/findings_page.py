@@ -1,0 +1,18 @@
+"""Every finding in full."""
+
+from collections.abc import Iterator
+
+from gputop.text import counted
+from gputop.view.alerts import Passage, alerts_of
+from gputop.view.document import Document, finding_passages
+
+MOST_SHOWN = 200
+
+
+class FindingsPage(Document):
+    def passages(self, width: int) -> Iterator[Passage]:
+        found = alerts_of(self.board.snapshots)
+        order = f", of which these are the worst {MOST_SHOWN}" if len(found) > MOST_SHOWN else ", the worst first"
+        title = counted(len(found), "finding") + order * (len(found) > 1) if found else "No findings."
+        yield Passage([[(title, "strong")]])
+        yield from finding_passages(found[:MOST_SHOWN], width)
