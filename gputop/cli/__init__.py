@@ -1,5 +1,7 @@
 """The `gputop` command. It parses first, and then imports only what the command needs."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -13,6 +15,8 @@ from gputop.errors import UsageError
 def main(argv: Sequence[str] | None = None) -> int:
     if sys.stdout is None:
         return status.fail(status.NO_SNAPSHOT, "standard output is closed")
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
+    atexit.register(gc.freeze)  # nor is there need for a last collection
     try:
         options = parse(sys.argv[1:] if argv is None else argv)
         if not options.demo:

@@ -13,10 +13,11 @@ from gputop.monitor import Monitor
 
 
 def show(options: Namespace) -> int:
-    monitor = open_monitor(options)
+    for_screen = not options.once and not options.json and _is_interactive()
+    monitor = open_monitor(options, for_screen=for_screen)
     filters = Filters(options.id, options.user, options.pid)
     with closing(monitor.source):
-        if options.once or options.json or not _is_interactive():
+        if not for_screen:
             return _print_snapshots(monitor, filters, options)
         from gputop.cli.dashboard import dashboard
 

@@ -6,6 +6,7 @@ import stat
 from contextlib import suppress
 
 from gputop.collect import procfs
+from gputop.collect.libraries import loaded_files
 from gputop.model import Software
 
 # No other variable is ever kept: an environment holds secrets.
@@ -35,7 +36,7 @@ class Inspection:
     def __init__(self, pid: int, name: str) -> None:
         self._pid = pid
         self._name = name.lower()
-        self._maps = _mappings(pid)
+        self._maps = loaded_files(pid)
         self._threads: set[str] | None = None
         self._loaded = tuple(framework for framework, library in LIBRARIES.items() if library in self._maps)
         self.framework = self._by_name() or (self._by_libraries() if self._maps else self._by_threads())
@@ -55,7 +56,7 @@ class Inspection:
     def may_use_a_gpu(self) -> bool:
         if not self._maps:
             return self._has_thread("cuda")
-        drivers = (b"/libcuda.so", b"/libnvidia-gl", b"/libnvidia-e", b"/libnvidia-opencl", b"/dev/nvidia")
+        drivers = (b"/libcuda.so", b"/libnvidia-gl", b"/libnvidia-e", b"/libnvidia-opencl")
         return any(driver in self._maps for driver in drivers) or procfs.holds_gpu_file(self._pid)
 
     def _by_name(self) -> str | None:
@@ -112,11 +113,6 @@ class Inspection:
         start = self._maps.find(b"/", self._maps.rfind(b"\n", 0, end) + 1)
         folder = os.fsdecode(self._maps[start:end]).removesuffix("/lib")
         return f"/proc/{self._pid}/root{folder}{'/jaxlib' if framework == 'jax' else ''}"
-
-
-def _mappings(pid: int) -> bytes:
-    """Searched as one string: parsing thousands of lines would cost more than all the rest of a snapshot."""
-    return procfs.read(pid, "maps") or b""
 
 
 def _maps_library(maps: bytes, name: str) -> bool:

@@ -14,6 +14,10 @@ from gputop.model import Gpu, GpuState
 
 READINGS = [field.name for field in fields(Gpu) if field.name in READERS]
 FIXED = ("uuid", "name", "bus_id", "compute_capability", "sm_clock_max_mhz", "pcie_generation_max", "pcie_width_max")
+BRISK = (
+    "utilization_percent", "memory_bus_percent", "temperature_celsius", "power_watts", "sm_clock_mhz",
+    "clock_event_reasons", "memory_total_bytes", "memory_used_bytes", "memory_free_bytes", "memory_reserved_bytes",
+)  # fmt: skip
 SHORTEST_SAMPLE_WINDOW = 1.0  # a shorter one often holds no sample of a busy process
 
 
@@ -28,13 +32,18 @@ class Reading:
 
 
 class GpuReader:
-    """Starts no second round while one is out, so a GPU that hangs costs one thread."""
+    """Starts no second round while one is out, so a GPU that hangs costs one thread.
 
-    def __init__(self, driver: Driver, index: int, timeout: float) -> None:
+    Readings that are not `BRISK` are kept for `keep_seconds`.
+    """
+
+    def __init__(self, driver: Driver, index: int, timeout: float, keep_seconds: float) -> None:
         self._driver = driver
         self._index = index
         self._timeout = timeout
+        self._keep_seconds = keep_seconds
         self._fixed: dict[str, Any] = {}
+        self._kept, self._kept_until = Reading({}), 0.0
         self._sampled_until = time.time()
         self._round: Task[Reading] | None = None
         self._last: Task[Reading] | None = None
@@ -66,17 +75,29 @@ class GpuReader:
             device = Device.at(self._driver, self._index)
         except Unavailable as failure:
             return self._blank("lost", failure.reason)
-        values, reasons = device.read_all(name for name in READINGS if name not in self._fixed)
-        self._fixed.update((name, values[name]) for name in FIXED if name in values)
+        if is_full := time.monotonic() >= self._kept_until:
+            values, reasons = device.read_all(name for name in READINGS if name not in self._fixed)
+        else:
+            values, reasons = device.read_all(BRISK)
         failures = set(reasons.values())
         if fatal := failures & {GPU_LOST, RESET_REQUIRED} or (not values and failures & {UNKNOWN_ERROR}):
             return self._blank("lost", min(fatal))
-        reading = Reading({"index": self._index, **self._fixed, **values}, reasons)
+        if is_full:
+            self._keep(values, reasons)
+        reading = Reading({**self._kept.values, **values}, {**self._kept.reasons, **reasons})
         try:
             self._add_processes(device, reading)
         except Unavailable as failure:
-            reasons["processes"] = failure.reason
+            reading.reasons["processes"] = failure.reason
         return reading
+
+    def _keep(self, values: dict[str, Any], reasons: dict[str, str]) -> None:
+        self._fixed.update((name, values[name]) for name in FIXED if name in values)
+        self._kept_until = time.monotonic() + self._keep_seconds
+        self._kept = Reading(
+            {"index": self._index, **self._fixed, **{name: values[name] for name in values.keys() - BRISK}},
+            {name: reason for name, reason in reasons.items() if name not in BRISK},
+        )
 
     def _add_processes(self, device: Device, reading: Reading) -> None:
         if reading.values.get("mig_enabled"):

@@ -20,7 +20,7 @@ from gputop.text import clip
 from gputop.units import GIB
 
 LONGEST_COMMAND, LONGEST_NAME = 8192, 128
-INSPECTORS = 4
+MOST_INSPECTORS, STUCK_SECONDS = 16, 0.05
 SOONEST_REVISIT, LATEST_REVISIT = 1.0, 60.0
 
 Facts = dict[str, Any]
@@ -114,7 +114,14 @@ def _inspect(processes: list[Watched], deadline: float) -> None:
             watched.inspecting = True
             watched.inspect()
 
-    for task in [Task(work) for _ in processes[:INSPECTORS]]:
+    tasks: list[Task[None]] = []
+    waiting = len(queue)
+    while queue and time.monotonic() < deadline:
+        if len(queue) == waiting and len(tasks) < MOST_INSPECTORS:  # none is at work, or all are stuck
+            tasks.append(Task(work))
+        waiting = len(queue)
+        tasks[-1].wait(min(deadline, time.monotonic() + STUCK_SECONDS))
+    for task in tasks:
         if task.wait(deadline):
             task.result()
     queue.clear()  # the next round takes up the rest

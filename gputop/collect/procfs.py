@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
+CHUNK_BYTES = 16384
 INITIAL_PID_NAMESPACE = "pid:[4026531836]"
 
 
@@ -31,10 +32,16 @@ class Stat(NamedTuple):
 
 
 def read(pid: int, name: str) -> bytes | None:
-    """None if the process is gone, or the file is closed to us."""
+    """A file that comes in one piece, as all but the maps do. None if the process is gone or closed to us."""
     try:
-        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
-            return file.readall()
+        descriptor = os.open(f"/proc/{pid}/{name}", os.O_RDONLY)  # `open` would double the system calls
+        try:
+            parts = [os.read(descriptor, CHUNK_BYTES)]
+            while len(parts[-1]) == CHUNK_BYTES:
+                parts.append(os.read(descriptor, CHUNK_BYTES))
+            return b"".join(parts)
+        finally:
+            os.close(descriptor)
     except OSError:
         return None
 

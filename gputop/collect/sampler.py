@@ -21,10 +21,14 @@ def blank_snapshot() -> Snapshot:
 
 
 class Sampler:
-    """Starts NVML once, and asks all GPUs at the same time. `timeout` is how long anything may stay silent."""
+    """Starts NVML once, and asks all GPUs at the same time.
 
-    def __init__(self, timeout: float) -> None:
+    `timeout` is how long anything may stay silent, and `keep_seconds` how old a reading that seldom changes may be.
+    """
+
+    def __init__(self, timeout: float, keep_seconds: float = 0) -> None:
         self._timeout = timeout
+        self._keep_seconds = keep_seconds
         self._has_failed = False
         self._readers: list[GpuReader] = []
         self._processes = ProcessTable()
@@ -38,7 +42,9 @@ class Sampler:
         Raises `DriverError` if NVML does not start. The next call tries again.
         """
         driver = self._driver()
-        self._readers = self._readers or [GpuReader(driver, n, self._timeout) for n in range(driver.gpu_count)]
+        self._readers = self._readers or [
+            GpuReader(driver, n, self._timeout, self._keep_seconds) for n in range(driver.gpu_count)
+        ]
         for reader in self._readers:
             reader.begin()
         deadline = time.monotonic() + patience

@@ -38,7 +38,7 @@ class GputopApp(TerminalApp):
     def on_mount(self) -> None:
         self._feed.on_change = self._dashboard.board.redraw = lambda: self.post_message(Changed())
         self._dashboard.board.copy = self.copy_to_clipboard
-        self.set_interval(1, lambda: self._dashboard.changes_by_itself and self.on_changed())
+        self.set_interval(1, self._draw_if_aged)
         self.on_changed()
 
     def on_changed(self) -> None:
@@ -74,6 +74,10 @@ class GputopApp(TerminalApp):
     def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
         self._dashboard.wheel(*event.screen_offset, -WHEEL_LINES)
         self._draw()
+
+    def _draw_if_aged(self) -> None:
+        if self._dashboard.changes_by_itself:
+            self._draw()
 
     def _draw(self) -> None:
         self._canvas.show(self._dashboard.draw(*self.size))

@@ -9,7 +9,7 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from gputop.view.ink import Ink, Line
+from gputop.view.ink import Ink, Line, width
 
 # A style carries only the name of its ink. Which colour that is depends on the terminal.
 STYLES = {ink: Style(meta={"ink": ink}) for ink in get_args(Ink)}
@@ -24,15 +24,20 @@ class Canvas(Widget):
         super().__init__()
         self.auto_links = False
         self._lines: Sequence[Line] = ()
+        self._width = 0
 
     def show(self, lines: Sequence[Line]) -> None:
-        old, self._lines, width = self._lines, lines, self.size.width
+        old, self._lines, self._width = self._lines, lines, width(lines[0]) if lines else 0
         if changed := [y for y, line in enumerate(lines) if y >= len(old) or line != old[y]]:
-            self.refresh(*(Region(0, y, width, 1) for y in changed))
+            self.refresh(Region(0, changed[0], self._width, changed[-1] + 1 - changed[0]))
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """Past Textual's cache of styled lines, since there is no border, padding or filter to apply."""
+        return [self.render_line(y) for y in crop.line_range]
 
     def render_line(self, y: int) -> Strip:
         line = self._lines[y] if y < len(self._lines) else []
-        return Strip([Segment(words, STYLES[ink]) for words, ink in line], self.size.width)
+        return Strip([Segment(words, STYLES[ink]) for words, ink in line if words], self._width)
 
 
 def line_of(strip: Strip) -> Line:

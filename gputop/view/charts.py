@@ -7,7 +7,7 @@ from gputop.history import GAP, TRACE_STEPS, Trace
 from gputop.units import duration_text
 from gputop.view.ink import Ink, Line, gap, spread
 
-FILLED, UNOWNED, EMPTY = "■", "▒", "─"
+FILLED, UNOWNED, EMPTY, UNMEASURED = "■", "▒", "─", "·"
 EIGHTHS = " ▁▂▃▄▅▆▇█"
 
 Part = tuple[float, str, Ink]
@@ -32,7 +32,7 @@ def gauge(percent: float | None, cells: int, ink: Ink = "good") -> Line:
 
 
 def chart(trace: Trace, cells: int, height: int, ink: Ink) -> list[Line]:
-    """The newest step is at the right. A measured 0 is a low line, and a gap is blank."""
+    """The newest step is at the right. A measured 0 is a low line, and a gap is dotted."""
     shown = trace[-cells:].rjust(cells, bytes([GAP])).decode("latin-1") if cells > 0 else ""
     return [[(shown.translate(_letters(height, level)), ink)] for level in reversed(range(height))]
 
@@ -41,7 +41,7 @@ def chart(trace: Trace, cells: int, height: int, ink: Ink) -> list[Line]:
 def _letters(height: int, level: int) -> str:
     """For one line of a chart, the letter of each value."""
     eighths = (max(round(value * height * 8 / 100), 1) - 8 * level for value in range(101))
-    return "".join(EIGHTHS[min(max(count, 0), 8)] for count in eighths).ljust(GAP + 1)
+    return "".join(EIGHTHS[min(max(count, 0), 8)] for count in eighths).ljust(GAP + 1, " " if level else UNMEASURED)
 
 
 def captioned_charts(

@@ -45,7 +45,9 @@ class GpuPage(Document):
             return
         card, gpu, reason = cards[0], cards[0].gpu, why_not_free(cards[0].gpu)
         title: Line = [(f"GPU {gpu.index}, {readings.short_name(gpu)}", "strong")]
-        yield Passage([joined([title, readings.status(card), [(f"not free: {reason}", "dim")] if reason else []])])
+        yield Passage(
+            [joined([title, readings.status(card), [(reason, "dim")] if reason and not gpu.processes else []])]
+        )
         yield Passage(_charts(card, width, observation.history.step_seconds))
         yield section("Readings", self._readings(gpu, width))
         parts = ((part.profile or "", f"{part.uuid}") for part in gpu.mig_devices)

@@ -29,7 +29,7 @@ RENDITIONS: dict[Ink, tuple[str, str, str]] = {
     "job4": ("", "36", "38;5;67"),
     "job5": ("2", "35", "38;5;100"),
 }
-ASCII = str.maketrans("…°■▒─│╭╮╰╯├└▲▼▁▂▃▄▅▆▇█", "~ #?-|++++|`^v_..::|||")
+ASCII = str.maketrans("·…°■▒─│╭╮╰╯├└▲▼▁▂▃▄▅▆▇█", " ~ #?-|++++|`^v_..::|||")
 RICH_TERMINALS = ("256", "direct", "kitty", "alacritty", "foot", "ghostty", "wezterm")
 
 

@@ -79,8 +79,9 @@ class Order(NamedTuple):
 
     def _sorted(self, rows: Sequence[Row]) -> list[Row]:
         """The unknown come last, whichever the direction."""
+        rows = list(rows[::-1] if self.reversed else rows)  # ties turn round too
         if self.column == "GPU":  # as they come, which keeps each host's GPUs together
-            return list(rows[::-1] if self.reversed else rows)
+            return rows
         value = (SMALLEST_FIRST | LARGEST_FIRST)[self.column]
         known = sorted((row for row in rows if value(row) is not None), key=value, reverse=self.descends)
         return known + [row for row in rows if value(row) is None]

@@ -84,7 +84,7 @@ def _charts(observation: Observation, gpu: Gpu, process: Process, width: int) ->
     share = percent_of(size, gpu.memory_total_bytes)
     memory: Line = [
         ("-" if size is None else mebibytes(size), "plain"),
-        (f", {share:.0f}% of it" if share else "", "dim"),
+        (f" {share:.0f}%" if share else "", "dim"),
     ]
     charts = [("SM", amount(process.sm_percent, "%"), track.sm), ("Memory", memory, track.memory)]
     return captioned_charts(charts, width, CHART_HEIGHT, observation.history.step_seconds)
