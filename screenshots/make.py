@@ -20,6 +20,9 @@ SECONDS = 405
 SHOTS = {
     "small": (80, 24, []),
     "large": (160, 46, []),
+    "details": (120, 36, ["enter"]),
+    "gpu": (120, 36, ["4"]),
+    "findings": (120, 36, ["a"]),
 }
 
 

@@ -1,0 +1,39 @@
+"""The dashboard without a terminal."""
+
+import re
+
+from gputop.view.board import Board
+from gputop.view.dashboard import Dashboard
+from tests.support.models import observe
+
+
+class Screen:
+    def __init__(self, *snapshots, size=(80, 24)):
+        self.size = size
+        self.dashboard = Dashboard(Board())
+        self.show(*snapshots)
+
+    def show(self, *snapshots):
+        """One snapshot for each host."""
+        self.dashboard.update([observe(snapshot) for snapshot in snapshots])
+        self.lines = self.dashboard.draw(*self.size)
+
+    def press(self, *keys):
+        for key in keys:
+            self.dashboard.press(key)
+            self.lines = self.dashboard.draw(*self.size)
+        return self
+
+    @property
+    def text(self):
+        return "\n".join("".join(words for words, _ in line) for line in self.lines)
+
+    @property
+    def jobs(self):
+        """The names of the scripts in the table, from the top down."""
+        return re.findall(r"(?m)^■.* (\w+)\.py", self.text)
+
+    @property
+    def selected(self):
+        [words] = [words for line in self.lines for words, ink in line if ink == "selected"]
+        return words
