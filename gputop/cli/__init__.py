@@ -15,7 +15,7 @@ from gputop.errors import UsageError
 def main(argv: Sequence[str] | None = None) -> int:
     if sys.stdout is None:
         return status.fail(status.NO_SNAPSHOT, "standard output is closed")
-    gc.set_threshold(50_000)  # imports make many objects and no garbage
+    gc.set_threshold(10_000)  # imports make many objects and no garbage
     atexit.register(gc.freeze)  # nor is there need for a last collection
     try:
         options = parse(sys.argv[1:] if argv is None else argv)

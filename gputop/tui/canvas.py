@@ -1,6 +1,7 @@
 """The one widget: lines of ink, drawn with the Line API and no layout pass."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import get_args
 
 from rich.segment import Segment
@@ -9,11 +10,11 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from gputop.view.ink import Ink, Line, width
+from gputop.view.ink import Ink, Line, Span, width
 
 # A style carries only the name of its ink. Which colour that is depends on the terminal.
 STYLES = {ink: Style(meta={"ink": ink}) for ink in get_args(Ink)}
-INKS: dict[Style | None, Ink] = {style: ink for ink, style in STYLES.items()}
+INKS: dict[int, Ink] = {id(style): ink for ink, style in STYLES.items()}
 
 
 class Canvas(Widget):
@@ -37,8 +38,13 @@ class Canvas(Widget):
 
     def render_line(self, y: int) -> Strip:
         line = self._lines[y] if y < len(self._lines) else []
-        return Strip([Segment(words, STYLES[ink]) for words, ink in line if words], self._width)
+        return Strip(list(map(_segment, line)), self._width)
+
+
+@lru_cache(maxsize=2048)
+def _segment(span: Span) -> Segment:
+    return Segment(span[0], STYLES[span[1]])
 
 
 def line_of(strip: Strip) -> Line:
-    return [(words, INKS.get(style, "plain")) for words, style, _ in strip]
+    return [(words, INKS.get(id(style), "plain")) for words, style, _ in strip]

@@ -1,6 +1,7 @@
 """Lines of text, each part with a meaning that `Look` turns into a colour."""
 
 from collections.abc import Iterable
+from operator import itemgetter
 from typing import Literal
 
 from gputop import text
@@ -17,13 +18,16 @@ JOB_INKS: tuple[Ink, ...] = ("job0", "job1", "job2", "job3", "job4", "job5")
 SEVERITY_INKS: dict[Severity, Ink] = {"critical": "critical", "warning": "warning", "info": "accent"}
 UNKNOWN: Line = [("-", "dim")]
 
+_WORDS = itemgetter(0)
+
 
 def gap(cells: int) -> Span:
     return " " * cells, "plain"
 
 
 def width(line: Line) -> int:
-    return text.width("".join([words for words, _ in line]))
+    words = "".join(map(_WORDS, line))
+    return len(words) if words.isascii() else text.width(words)
 
 
 def fit(line: Line, cells: int, *, right: bool = False) -> Line:
@@ -62,7 +66,7 @@ def joined(parts: Iterable[Line], cells: int | None = None, between: int = 2) ->
 
 
 def inked(line: Line, ink: Ink) -> Line:
-    return [("".join([words for words, _ in line]), ink)]
+    return [("".join(map(_WORDS, line)), ink)]
 
 
 def amount(value: float | None, unit: str, ink: Ink = "plain") -> Line:
