@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+NVITOP_VERSION := 1.7.2
+NVITOP := build/nvitop-$(NVITOP_VERSION)/bin/nvitop
 
-.PHONY: demo run test lint screenshots
+.PHONY: demo run test lint screenshots bench
 
 demo: .venv/installed
 	@$(BIN)/gputop --demo
@@ -20,6 +22,13 @@ lint: .venv/installed-dev
 
 screenshots: .venv/installed-dev
 	$(BIN)/python screenshots/make.py
+
+bench: .venv/installed-dev $(NVITOP)
+	@$(BIN)/python -m benchmarks --nvitop $(NVITOP) $(PARTS)
+
+$(NVITOP):
+	$(PYTHON) -m venv build/nvitop-$(NVITOP_VERSION)
+	$(@D)/pip install --quiet --disable-pip-version-check nvitop==$(NVITOP_VERSION)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -12,6 +12,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+enum { SEGMENTS_PER_LIBRARY = 5 }; /* of which one is code */
+
 static volatile int busy;
 
 static void *idle(void *unused) {
@@ -29,9 +31,16 @@ static int start_thread(void *(*work)(void *), const char *name) {
     return pthread_create(&thread, NULL, work, NULL) || (name && pthread_setname_np(thread, name));
 }
 
-static int map(const char *path) {
-    int file = open(path, O_RDONLY);
-    return mmap(NULL, 1, PROT_READ, MAP_PRIVATE, file, 0) == MAP_FAILED || close(file);
+/* Mappings of one and the same page are never merged, so each is a line of /proc/PID/maps. */
+static int map(const char *count_and_path) {
+    char *path;
+    long count = strtol(count_and_path, &path, 10);
+    int file = open(path + 1, O_RDONLY);
+    while (count--) {
+        int access = count % SEGMENTS_PER_LIBRARY ? PROT_READ : PROT_READ | PROT_EXEC;
+        if (mmap(NULL, 1, access, MAP_PRIVATE, file, 0) == MAP_FAILED) return 1;
+    }
+    return close(file);
 }
 
 static int obey(const char *order, const char *value) {

@@ -114,15 +114,14 @@ class Machine:
     def stream(self, *arguments, interval=0.1):
         return snapshots.Stream(self.start("--json", "--interval", interval, *arguments))
 
-    def terminal(self, *arguments, columns=80, rows=24, program=(GPUTOP,)):
+    def terminal(self, *arguments, program=(GPUTOP,), **terminal_options):
         self.publish()
         terminal = Terminal(
             [*program, *map(str, arguments)],
-            columns=columns,
-            rows=rows,
             prepare=self._respect_private_jobs,
             env=self.environment | self.driver.environment,
             cwd=self.home,
+            **terminal_options,
         )
         self._cleanup.callback(terminal.hang_up)
         self._cleanup.callback(end_group, terminal.process)
@@ -133,6 +132,16 @@ class Machine:
         if self._has_private_jobs:
             for capability in CAP_SYS_PTRACE, CAP_SYS_ADMIN, CAP_PERFMON:
                 prctl(PR_CAPBSET_DROP, capability, 0, 0, 0)
+
+
+def gputop_after(code):
+    """A `program` that runs some Python first, and then gputop."""
+    return [sys.executable, "-c", f"{code}\nfrom gputop.cli import main\nraise SystemExit(main())"]
+
+
+def gputop_with(redirection):
+    """A `program` that runs gputop with a shell's redirection or pipe."""
+    return ["sh", "-c", f'exec "$0" "$@" {redirection}', GPUTOP]
 
 
 def end_group(process):

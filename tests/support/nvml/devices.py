@@ -6,7 +6,7 @@ import pynvml
 
 MIB = 1 << 20
 GIB = 1 << 30
-FOREVER = 1_000_000
+FOREVER = 3600  # seconds; as microseconds, it must fit in 32 bits
 
 
 @dataclass

@@ -19,7 +19,7 @@ typedef uintptr_t Argument;
 typedef struct { uint32_t key, value; } Offsets;
 typedef struct { uint32_t count; Offsets sorted[]; } Table;
 typedef struct { uint32_t status_without_answer; char letters[]; } Signature;
-typedef struct { uint32_t status, delay_milliseconds; } Fault;
+typedef struct { uint32_t status, delay_microseconds; } Fault;
 typedef struct { uint32_t size; char bytes[]; } Output;
 typedef struct { uint32_t pid; uint64_t time; uint32_t percents[4]; } Sample;
 typedef struct { uint32_t id, scope; int64_t time, latency; uint32_t type, status; uint64_t value; } Field;
@@ -49,9 +49,9 @@ static void reload_if_replaced(void) {
 }
 
 /* Lets other threads in. Every pointer into the table is stale afterwards. */
-static void nap(void) {
+static void nap(uint64_t longest) {
     pthread_mutex_unlock(&lock);
-    usleep(NAP_MICROSECONDS);
+    usleep(longest < NAP_MICROSECONDS ? longest : NAP_MICROSECONDS);
     pthread_mutex_lock(&lock);
     reload_if_replaced();
 }
@@ -112,7 +112,7 @@ static int wait_for_event(void *event, uint32_t milliseconds) {
     const Output *output;
     while (!(output = FIND("event %u", events_delivered))) {
         if (microseconds(CLOCK_MONOTONIC) >= deadline) return TIMEOUT;
-        nap();
+        nap(NAP_MICROSECONDS);
     }
     memcpy(event, output->bytes, output->size);
     events_delivered++;
@@ -164,10 +164,12 @@ static void log_call(const char *call) {
 /* Looks the fault up afresh after each nap, so that a test can end a hang. */
 static int suffer_fault(const char *function, uint32_t device) {
     uint64_t start = microseconds(CLOCK_MONOTONIC);
-    for (;; nap()) {
+    for (;;) {
         const Fault *fault = FIND("fault %u %s", device, function) ?: FIND("fault %u *", device);
         if (!fault) return SUCCESS;
-        if (microseconds(CLOCK_MONOTONIC) - start >= fault->delay_milliseconds * 1000ull) return fault->status;
+        uint64_t waited = microseconds(CLOCK_MONOTONIC) - start;
+        if (waited >= fault->delay_microseconds) return fault->status;
+        nap(fault->delay_microseconds - waited);
     }
 }
 

@@ -44,7 +44,7 @@ def faults_of(faulty, handle, functions):
     for part, (status, seconds) in faulty.faults.items():
         matching = [function for function in [*functions, "*"] if part in function]
         assert matching, f"the fake has no function with {part!r} in its name"
-        faults |= dict.fromkeys(matching, struct.pack("II", status, round(seconds * 1000)))
+        faults |= dict.fromkeys(matching, struct.pack("II", status, round(seconds * 1e6)))
     for function, fault in faults.items():
         yield f"fault {handle} {function}", fault
 
