@@ -1,0 +1,63 @@
+"""Whatever was on the screen before, the painter's output leaves exactly the new lines there."""
+
+from typing import get_args
+
+import pyte
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gputop.tui.painter import Painter
+from gputop.tui.terminal import TAKE
+from gputop.view.ink import Ink, fit
+from gputop.view.look import Look
+from tests.support.terminal import lines_of
+
+COLUMNS, ROWS = 16, 3
+
+# Few letters, so that one screen has much in common with the next.
+words = st.text("ab ■…", max_size=8) | st.text("a 学習é\x1b\n", max_size=5)
+inks = st.sampled_from(["plain", "selected"]) | st.sampled_from(get_args(Ink))
+lines = st.lists(st.tuples(words, inks), max_size=5).map(lambda line: fit(line, COLUMNS))
+changes = st.lists(st.dictionaries(st.integers(0, ROWS - 1), lines), min_size=1, max_size=8)
+looks = st.builds(Look, st.sampled_from([0, 16, 256]), st.booleans())
+
+
+def emulator():
+    screen = pyte.Screen(COLUMNS, ROWS)
+    stream = pyte.Stream(screen)
+    stream.feed(TAKE)
+    return screen, stream
+
+
+def drawn_plainly(frame, look):
+    screen, stream = emulator()
+    for y, line in enumerate(frame):
+        stream.feed(f"\x1b[{y + 1};1H" + "".join(look.escape(ink) + look.letters(words) for words, ink in line))
+    return screen
+
+
+def cells(screen):
+    return [[screen.buffer[y][x] for x in range(COLUMNS)] for y in range(ROWS)]
+
+
+@settings(max_examples=300)
+@given(changes, looks)
+def test_the_terminal_shows_what_was_painted(changes, look):
+    painter, (screen, stream) = Painter(look), emulator()
+    stream.feed("left over")
+    frame = [fit([], COLUMNS)] * ROWS
+
+    for change in changes:
+        frame = [change.get(y, line) for y, line in enumerate(frame)]
+        stream.feed(painter.paint(frame))
+
+        assert lines_of(screen) == [look.letters("".join(words for words, _ in line)) for line in frame]
+        assert cells(screen) == cells(drawn_plainly(frame, look))
+        assert painter.paint(frame) == ""
+
+
+def test_one_changed_letter_costs_one_move_and_the_letter():
+    painter = Painter(Look())
+    painter.paint([[("temperature 40 C", "plain")]])
+
+    assert painter.paint([[("temperature 41 C", "plain")]]) == "\x1b[1;14H1"

@@ -1,0 +1,221 @@
+"""`x` asks first, and signals only the process that it asked about."""
+
+import signal
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+
+from gputop.collect import procfs
+from gputop.collect.signals import send_signal
+from gputop.model import Process
+from tests.support.jobs import ABSENT_PID
+from tests.support.machine import gputop_after
+from tests.support.nvml.devices import GIB
+from tests.support.terminal import ENTER, ESCAPE, F9
+from tests.tui.steps import open_dashboard, visit_help, wait_for_selection
+
+# Tests that run as root are refused nothing, and the demo's pids may be someone's.
+REFUSING_SYSTEM = """
+import errno, os, signal
+def refuse(*arguments):
+    open("attempted", "w").close()
+    raise PermissionError(errno.EPERM, os.strerror(errno.EPERM))
+os.kill = signal.pidfd_send_signal = refuse
+"""
+IN_A_CONTAINER = """
+from gputop.collect import procfs
+procfs.in_container = lambda: True
+"""
+
+
+@pytest.mark.parametrize(
+    ("keys", "name"),
+    [
+        ("x", "SIGTERM"),
+        (F9, "SIGTERM"),
+        (f"{ENTER}x", "SIGTERM"),
+        ("xi", "SIGINT"),
+        ("xk", "SIGKILL"),
+        ("xkt", "SIGTERM"),
+    ],
+)
+def test_it_names_the_process_and_y_sends_the_chosen_signal(machine, job, keys, name):
+    terminal = open_dashboard(machine)
+    terminal.type(keys)
+    terminal.wait_for(f"Send {name} to train.py (pid {job.pid}")
+    assert job.status is None
+
+    terminal.type("y")
+
+    terminal.wait_for(f"Sent {name}")
+    assert terminal.wait_until(lambda: job.status) == -signal.Signals[name]
+
+
+def test_only_y_confirms(machine, job):
+    terminal = open_dashboard(machine)
+
+    for key in ENTER, ESCAPE, "n", " ", "x", F9:
+        terminal.type("x")
+        terminal.wait_for("Send SIGTERM")
+        terminal.type(key)
+        terminal.wait_for_no("Send SIGTERM")
+    terminal.type("xky")
+
+    assert terminal.wait_until(lambda: job.status) == -signal.SIGKILL
+
+
+def test_escape_cancels_even_if_a_y_arrives_with_it(machine, job):
+    terminal = open_dashboard(machine)
+    terminal.type("x")
+    terminal.wait_for("Send SIGTERM")
+
+    terminal.type(ESCAPE + "y")
+    terminal.wait_for_no("Send SIGTERM")
+    terminal.type("xky")
+
+    assert terminal.wait_until(lambda: job.status) == -signal.SIGKILL
+
+
+def test_the_signal_does_not_go_to_whoever_has_taken_the_row(machine, card, job):
+    terminal = open_dashboard(machine, rows=40)
+    terminal.type("x")
+    terminal.wait_for("Send SIGTERM to train.py")
+    newcomer = machine.start_job("python newcomer.py")
+    card.detach(job)
+    card.attach(newcomer, 5 * GIB)
+    machine.publish()
+    terminal.wait_for("5120")
+
+    terminal.type("y")
+
+    assert terminal.wait_until(lambda: job.status) == -signal.SIGTERM
+    assert newcomer.status is None
+
+
+def test_the_signal_does_not_go_to_whoever_has_taken_the_pid(job):
+    present = Process(pid=job.pid, contexts=("compute",), start_time=procfs.stat(job.pid).start_time)
+    earlier = replace(present, start_time=present.start_time - timedelta(seconds=1))
+
+    with pytest.raises(ProcessLookupError):
+        send_signal(earlier, signal.SIGKILL)
+
+    job.set_busy(False)  # only a living job answers
+
+
+@pytest.mark.parametrize("end", ["stop", "become_zombie"])
+def test_a_process_that_has_ended_meanwhile_is_said_to_have(machine, job, end):
+    terminal = open_dashboard(machine)
+    terminal.type("x")
+    terminal.wait_for("Send SIGTERM")
+    getattr(job, end)()
+
+    terminal.type("y")
+
+    terminal.wait_for("has already ended")
+
+
+def test_a_pid_that_is_not_in_proc_is_not_offered(machine, card):
+    card.attach(ABSENT_PID)
+    terminal = open_dashboard(machine, showing=str(ABSENT_PID))
+
+    terminal.type("x")
+
+    terminal.wait_for("No signal", "another namespace")
+
+
+def test_a_pid_that_means_another_process_here_is_not_signalled(machine, card):
+    bystander = machine.start_job("sleep 100", libraries=())
+    card.attach(bystander.pid)
+    terminal = open_dashboard(machine, showing="not visible", program=gputop_after(IN_A_CONTAINER))
+
+    terminal.type("x")
+    terminal.wait_for("No signal", "another namespace")
+    terminal.type("y")
+    visit_help(terminal)
+
+    assert bystander.status is None
+
+
+def test_the_systems_refusal_is_shown(machine, job):
+    terminal = open_dashboard(machine, program=gputop_after(REFUSING_SYSTEM))
+
+    terminal.type("xy")
+
+    terminal.wait_for("Operation not permitted", "refused")
+    assert (machine.home / "attempted").exists()
+
+
+@pytest.mark.parametrize(("option", "reason"), [("--read-only", "read-only"), ("--demo", "not a live process")])
+def test_some_modes_send_nothing(machine, job, option, reason):
+    terminal = open_dashboard(machine, option, showing="COMMAND", program=gputop_after(REFUSING_SYSTEM))
+
+    for keys in "x", f"{ENTER}x":
+        terminal.type(keys)
+        terminal.wait_for("No signal", reason)
+        terminal.type("y")
+        visit_help(terminal)
+
+    assert not (machine.home / "attempted").exists()
+
+
+class Mps:
+    """A server, its client, and a control daemon that logs each command with the client's state at the time."""
+
+    def __init__(self, machine, card):
+        self._machine = machine
+        self.server = machine.start_job("nvidia-cuda-mps-server")
+        self.client = machine.start_job("python detect.py")
+        self.log = machine.directory / "control.log"
+        card.attach(self.server, GIB // 32)
+        card.attach(self.client, contexts=["mps"])
+
+    def ask_about_client(self, answering, **options):
+        state = f"$(cut -d' ' -f3 /proc/{self.client.pid}/stat)"
+        script = f'read -r command; echo "$command, in state {state}" >> {self.log}; {answering}'
+        self._machine.add_program("nvidia-cuda-mps-control", script)
+        terminal = open_dashboard(self._machine, showing="detect.py", columns=160, **options)
+        terminal.type(f"/detect{ENTER}")
+        wait_for_selection(terminal, "detect.py")
+        terminal.type("x")
+        terminal.wait_for("Send SIGTERM to detect.py", "the other clients")
+        return terminal
+
+
+@pytest.fixture
+def mps(machine, card):
+    return Mps(machine, card)
+
+
+@pytest.mark.parametrize(("answer", "warns"), [("0", False), ("Invalid command", True)])
+def test_an_mps_client_is_released_before_it_is_signalled(mps, answer, warns):
+    terminal = mps.ask_about_client(f"echo {answer}")
+    assert not mps.log.exists()
+
+    terminal.type("y")
+
+    terminal.wait_for("Sent SIGTERM")
+    assert terminal.wait_until(lambda: mps.client.status) == -signal.SIGTERM
+    assert mps.log.read_text() == f"terminate_client {mps.server.pid} {mps.client.pid}, in state S\n"
+    assert ("did not release it" in terminal.text) == warns
+    assert mps.server.status is None
+
+
+def test_an_mps_client_that_is_not_ours_to_signal_is_not_released(mps):
+    terminal = mps.ask_about_client("echo 0", program=gputop_after(REFUSING_SYSTEM))
+
+    terminal.type("y")
+
+    terminal.wait_for("refused")
+    assert not mps.log.exists()
+
+
+def test_quitting_does_not_lose_a_signal_that_was_confirmed(mps):
+    terminal = mps.ask_about_client("sleep 2; echo 0")
+    terminal.type("y")
+    terminal.wait_until(mps.log.exists)
+
+    terminal.type("q")
+
+    assert terminal.wait_for_exit() == 0
+    assert terminal.wait_until(lambda: mps.client.status) == -signal.SIGTERM
