@@ -21,7 +21,7 @@ def picture(screen, columns, *, light=False):
             style = line.get_style_at_offset(console, offset)
             ink, paper = colours(style, *theme)
             right, bottom = x + CELL_WIDTH * cell_len(letter), y + CELL_HEIGHT
-            if paper != theme[1]:
+            if paper != theme[1] and right > x:
                 pen.rectangle((x, y, right - 1, bottom - 1), paper)
             if letter in EIGHTHS:
                 pen.rectangle((x, bottom - CELL_HEIGHT * (EIGHTHS.index(letter) + 1) // 8, right - 1, bottom - 1), ink)

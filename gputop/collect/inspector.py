@@ -1,6 +1,7 @@
 """This machine, for a screen that must never wait for it."""
 
 import signal
+import threading
 import time
 from collections.abc import Callable, Hashable
 from functools import partial
@@ -42,7 +43,7 @@ class Inspector:
             except OSError as refusal:
                 report(refusal)
 
-        Task(send)
+        threading.Thread(target=send, daemon=False).start()  # quitting does not take back a confirmed signal
 
 
 class _Questions(Generic[T]):

@@ -5,6 +5,7 @@ import errno
 import fcntl
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 
 PROCMAP_QUERY = 0xC0686611
 QUERY = struct.Struct("=9Q4I2Q")  # struct procmap_query
@@ -17,10 +18,11 @@ def loaded_files(pid: int) -> bytes:
     """Lines that end in a path, to be searched as one string. Empty if the process is closed to us."""
     try:
         with open(f"/proc/{pid}/maps", "rb", buffering=0) as maps:
-            try:
-                return b"\n".join(_executable_files(maps.fileno()))
-            except OSError:
-                return maps.readall()
+            with suppress(OSError):
+                # The short way is trusted where it finds CUDA. An emulator maps no library as executable.
+                if b"/libcuda.so" in (files := b"\n".join(_executable_files(maps.fileno()))):
+                    return files
+            return maps.readall()
     except OSError:
         return b""
 

@@ -10,7 +10,6 @@ from gputop.tui.internals import TerminalApp
 from gputop.tui.terminal import Terminal
 from gputop.view.dashboard import Dashboard
 
-LEFT_BUTTON = 1
 WHEEL_LINES = 3
 
 
@@ -48,32 +47,37 @@ class GputopApp(TerminalApp):
     def on_resize(self, event: events.Resize) -> None:
         self._canvas.show(self._dashboard.draw(*event.size))
 
-    def on_key(self, event: events.Key) -> None:
-        event.prevent_default()
-        if own_action := {"ctrl+c": self.exit, "ctrl+z": self.suspend_job, "ctrl+l": self.repaint}.get(event.key):
-            own_action()
-            return
-        self._dashboard.press(event.character if event.character and event.is_printable else event.key)
+    async def on_event(self, event: events.Event) -> None:
+        """Input is taken here, in the order in which it came: on a tour of the widgets, a key can pass a click."""
+        dashboard = self._dashboard
+        match event:
+            case events.Key(key="ctrl+z"):
+                self.suspend_job()
+            case events.Key(key="ctrl+l"):
+                self.repaint()
+            case events.Key():
+                self._press(event)
+            case events.Paste():
+                dashboard.paste(event.text)
+            case events.MouseDown(button=1):
+                dashboard.click(*event.screen_offset)
+            case events.MouseScrollDown():
+                dashboard.wheel(*event.screen_offset, WHEEL_LINES)
+            case events.MouseScrollUp():
+                dashboard.wheel(*event.screen_offset, -WHEEL_LINES)
+            case events.InputEvent():
+                return
+            case _:
+                return await super().on_event(event)
+        self._draw()
+
+    def _press(self, event: events.Key) -> None:
+        if "alt+" in event.key:  # a slow link delivers Escape together with the next key
+            self._dashboard.press("escape")
+        is_letter = event.character and event.is_printable
+        self._dashboard.press(str(event.character) if is_letter else event.key.replace("alt+", ""))
         if self._dashboard.wants_to_quit:
             self.exit()
-        self._draw()
-
-    def on_paste(self, event: events.Paste) -> None:
-        self._dashboard.paste(event.text)
-        self._draw()
-
-    def on_mouse_down(self, event: events.MouseDown) -> None:
-        if event.button == LEFT_BUTTON:
-            self._dashboard.click(*event.screen_offset)
-            self._draw()
-
-    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
-        self._dashboard.wheel(*event.screen_offset, WHEEL_LINES)
-        self._draw()
-
-    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
-        self._dashboard.wheel(*event.screen_offset, -WHEEL_LINES)
-        self._draw()
 
     def _draw_if_aged(self) -> None:
         if self._dashboard.changes_by_itself:

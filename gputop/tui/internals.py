@@ -23,6 +23,8 @@ from gputop.view.ink import Line
 
 # tmux can fall back to these after a reattach. Their three bytes are no text, and must not pass for keys.
 OLD_MOUSE_REPORT = re.compile(rb"\x1b\[M.{0,3}", re.DOTALL)
+CTRL_C = b"\x03"
+BACKGROUND_POLL_SECONDS = 0.25
 
 
 class TerminalApp(App[None]):
@@ -43,9 +45,8 @@ class TerminalApp(App[None]):
         self.screen.refresh()
 
     def suspend_job(self) -> None:
-        self.terminal.suspend()
-        self.post_message(_resize(self.terminal))
-        self.repaint()
+        assert isinstance(self._driver, TerminalDriver)
+        self._driver.suspend_job()
 
     def _display(self, screen: Any, renderable: Any) -> None:
         """Textual would resend each changed line from its left edge."""
@@ -77,7 +78,7 @@ class TerminalDriver(Driver):
         self._loop.add_reader(INPUT, self._read)
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
             self._loop.add_signal_handler(number, self._app.exit, None, 128 + number)
-        self._loop.add_signal_handler(signal.SIGTSTP, self._app.suspend_job)
+        self._loop.add_signal_handler(signal.SIGTSTP, self.suspend_job)
         self._loop.add_signal_handler(signal.SIGCONT, self._continued)
         self._loop.add_signal_handler(signal.SIGWINCH, self._resized)
         self.send_message(_resize(self._app.terminal))
@@ -104,6 +105,8 @@ class TerminalDriver(Driver):
         if not data:
             self.disable_input()
             self._app.exit(return_code=128 + signal.SIGHUP)
+        elif CTRL_C in data:  # before the parser, which may be in a paste that never ends
+            self._app.exit()
         elif typed := self._decode(OLD_MOUSE_REPORT.sub(b"", data)):
             self._deliver(self._parser.feed(typed))
             # Only silence tells the Escape key from the start of a sequence.
@@ -116,9 +119,20 @@ class TerminalDriver(Driver):
         except Exception:  # whatever the parser cannot take is not worth the dashboard
             self._parser = XTermParser()
 
+    def suspend_job(self) -> None:
+        self.disable_input()
+        self._app.terminal.suspend()
+        self._continued()
+
     def _continued(self) -> None:
-        self._app.terminal.take()
-        self._resized()
+        """Touching the terminal from the background would stop us again, before a `kill` could be heeded."""
+        if self._app.terminal.is_ours:
+            self._app.terminal.take()
+            self._loop.add_reader(INPUT, self._read)
+            self._resized()
+        else:
+            self.disable_input()
+            self._loop.call_later(BACKGROUND_POLL_SECONDS, self._continued)
 
     def _resized(self) -> None:
         self.send_message(_resize(self._app.terminal))

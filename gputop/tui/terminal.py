@@ -31,6 +31,7 @@ class Terminal:
         self._lines: Sequence[Line] | None = None
         self._commands = ""
         self._is_sending = False
+        self._crash: Exception | None = None
         self._change = threading.Condition()
         threading.Thread(target=self._send_forever, daemon=True).start()
 
@@ -48,6 +49,12 @@ class Terminal:
             return columns or 80, lines or 24
         return 80, 24
 
+    @property
+    def is_ours(self) -> bool:
+        with suppress(OSError):
+            return os.tcgetpgrp(INPUT) == os.getpgrp()
+        return True
+
     def take(self) -> None:
         with suppress(termios.error):
             termios.tcdrain(INPUT)  # in the background, this stops us until the terminal is ours
@@ -64,24 +71,26 @@ class Terminal:
             modes, self._modes, self._lines = self._modes, None, None
         self.send(GIVE_BACK)
         with suppress(termios.error):
-            if not self.drain():
+            if not (is_sent := self.drain()):
                 termios.tcflush(OUTPUT, termios.TCOFLUSH)  # a stalled link: make room for the last word
+            termios.tcsetattr(INPUT, termios.TCSANOW, modes)  # which also wakes a writer that waits for room
+            if not is_sent:
                 self.drain()
-            termios.tcsetattr(INPUT, termios.TCSANOW, modes)
 
     def suspend(self) -> None:
-        """Stops the whole job, as Ctrl-Z does on a terminal that is not raw, and returns after `fg`."""
+        """Stops the whole job, as Ctrl-Z does on a terminal that is not raw, and returns when it goes on."""
         self.give_back()
         handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
         os.killpg(0, signal.SIGTSTP)
         signal.signal(signal.SIGTSTP, handler)
-        self.take()
 
     def forget(self) -> None:
         """What the terminal shows is no longer known, so the next screen is sent whole."""
         self._painter = Painter(self._look)
 
     def show(self, lines: Sequence[Line]) -> None:
+        if self._crash:
+            raise self._crash
         with self._change:
             self._lines = lines if self._modes else None
             self._change.notify_all()
@@ -107,7 +116,11 @@ class Terminal:
                 self._change.wait_for(self._has_work)
                 commands, lines, painter = self._commands, self._lines, self._painter
                 self._commands, self._lines, self._is_sending = "", None, True
-            _write(commands + (painter.paint(lines) if lines else ""))
+            try:
+                commands += painter.paint(lines) if lines else ""
+            except Exception as error:
+                self._crash = error  # this thread must live on, to give the terminal back
+            _write(commands)
 
 
 def _write(text: str) -> None:

@@ -33,6 +33,7 @@ class Board:
 
     def __init__(self, *, read_only: bool = False) -> None:
         self.read_only = read_only
+        self.is_paused = False
         self.machine: Machine | None = None
         self.observations: Sequence[Observation] = ()
         self.pages: list[Page] = []

@@ -20,7 +20,6 @@ class Dashboard:
     def __init__(self, board: Board) -> None:
         self.board = board
         self.wants_to_quit = False
-        self._is_paused = False
         self._newest: Sequence[Observation] = ()
         self._received = time.monotonic()
         self._drawn_notice: Line = []
@@ -34,7 +33,7 @@ class Dashboard:
     def update(self, observations: Sequence[Observation]) -> None:
         if observations is not self._newest:
             self._newest, self._received = observations, time.monotonic()
-        if not self._is_paused:
+        if not self.board.is_paused:
             self.board.observations = observations
 
     def press(self, key: str) -> None:
@@ -46,7 +45,7 @@ class Dashboard:
         elif key == "escape":
             self.board.back()
         elif key == " ":
-            self._is_paused = not self._is_paused
+            self.board.is_paused = not self.board.is_paused
             self.update(self._newest)
         elif kind := PAGE_KEYS.get(key):
             was_open = isinstance(self._page, kind)
@@ -70,7 +69,7 @@ class Dashboard:
         body = self._page.draw(width, room)[:room]
         if lateness:
             body = [inked(line, "dim") for line in body]
-        badges = ["PAUSED"] if self._is_paused else [f"{duration_text(lateness)} OLD"] if lateness else []
+        badges = ["PAUSED"] if self.board.is_paused else [f"{duration_text(lateness)} OLD"] if lateness else []
         self._drawn_notice = self.board.notice
         keys = self._drawn_notice or key_bar(self._page.hints(), [("?", "help"), ("q", "quit")], width)
         lines = [status_line(self.board.snapshots, badges, width), *body, *[[]] * (room - len(body)), keys]
@@ -84,5 +83,5 @@ class Dashboard:
     def _lateness(self) -> float:
         """The age of what is shown, if the next snapshot is overdue, and else 0."""
         age = time.monotonic() - self._received
-        is_late = self._newest and not self._is_paused and age > self._newest[0].history.interval + LATE_SECONDS
+        is_late = self._newest and not self.board.is_paused and age > self._newest[0].history.interval + LATE_SECONDS
         return age if is_late else 0

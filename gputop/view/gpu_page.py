@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from gputop.availability import why_not_free
 from gputop.fields import GPU_FIELDS, TRAFFIC_FIELDS, Field
-from gputop.model import Gpu
+from gputop.model import Gpu, Traffic
 from gputop.monitor import Observation
 from gputop.view import readings
 from gputop.view.alerts import Alert, Passage
@@ -25,6 +25,7 @@ class GpuPage(Document):
     def __init__(self, board: Board, card: Card) -> None:
         super().__init__(board)
         self._host, self._index = card.host, card.gpu.index
+        self._traffic: Traffic | None = None
 
     def hints(self) -> Sequence[Hint]:
         return [*super().hints(), ("Left Right", "other GPUs")]
@@ -35,6 +36,7 @@ class GpuPage(Document):
         if key not in ("left", "right") or self._index not in indices:
             return super().press(key)
         self._index = indices[(indices.index(self._index) + (1 if key == "right" else -1)) % len(indices)]
+        self._traffic = None
         return True
 
     def passages(self, width: int) -> Iterator[Passage]:
@@ -61,7 +63,7 @@ class GpuPage(Document):
 
         cells = [of_gpu(field) for field in GPU_FIELDS if field.name not in IDENTITY]
         if self.board.machine:
-            traffic = self.board.machine.traffic(gpu)
+            traffic = self._traffic = self._traffic if self.board.is_paused else self.board.machine.traffic(gpu)
             reason = "unavailable" if traffic else "measuring"
             cells[:0] = [_reading(field, traffic and getattr(traffic, field.name), reason) for field in TRAFFIC_FIELDS]
         height = -(-len(cells) // max(width // READING_WIDTH, 1))

@@ -67,7 +67,7 @@ class SignalDialog(Page):
             [margin, (f"╰{'─' * (inner + 2)}╯", "warning")],
         ]
         if len(box) > height:
-            return self._question(width)
+            return [line for line in self._question(width) if line and line[0][1] != "dim"]
         lines = [inked(line, "dim") for line in self._behind.draw(width, height)][:height]
         lines += [[]] * (height - len(lines))
         top = (height - len(box)) // 2
