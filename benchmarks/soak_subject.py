@@ -11,7 +11,9 @@ import time
 
 import psutil
 
+from gputop.collect.bystanders import Bystanders
 from gputop.collect.inspector import Inspector
+from gputop.collect.sampler import Sampler
 from gputop.findings.limits import Limits
 from gputop.monitor import Monitor
 from gputop.sources.live import Live
@@ -31,7 +33,7 @@ class Subject:
     def __init__(self):
         board = Board()
         board.machine = Inspector(on_answer=lambda: None)
-        self._monitor = Monitor(Live(PATIENCE_SECONDS), Limits(), INTERVAL_SECONDS)
+        self._monitor = Monitor(Live(Sampler(PATIENCE_SECONDS, bystanders=Bystanders())), Limits(), INTERVAL_SECONDS)
         self._dashboard = Dashboard(board)
         self._painter = Painter(Look())
         self._keys = itertools.cycle(TOUR)

@@ -4,8 +4,10 @@ import os
 import threading
 from functools import lru_cache
 
+from gputop.collect.bystanders import Bystanders
+from gputop.collect.sampler import Sampler
+from gputop.config import load_config
 from gputop.errors import UsageError
-from gputop.findings.limits import Limits
 from gputop.model import Snapshot
 from gputop.monitor import Monitor
 from gputop.sources.live import Live
@@ -28,4 +30,5 @@ def snapshot(*, timeout: float = 5) -> Snapshot:
 @lru_cache(maxsize=4)
 def _monitor(pid: int, timeout: float) -> tuple[Monitor, threading.Lock]:
     """Kept by pid, since a forked child has none of its threads."""
-    return Monitor(Live(timeout), Limits(), interval=1), threading.Lock()
+    source = Live(Sampler(timeout, bystanders=Bystanders()))
+    return Monitor(source, load_config().limits, interval=1, steady=False), threading.Lock()

@@ -18,8 +18,9 @@ class Field(NamedTuple):
 
 
 TEXT = Unit(str)
-WORDS = Unit(lambda words: ", ".join(words) or "none")
+WORDS = Unit(lambda words: ", ".join(map(str, words)) or "none")
 SWITCH = Unit(lambda on: "on" if on else "off")
+ANSWER = Unit(lambda yes: "yes" if yes else "no")
 COUNT = Unit("{:,}".format)
 PERCENT = Unit("{:.0f} %".format)
 BYTES = Unit(mebibytes)
@@ -56,6 +57,10 @@ GPU_FIELDS = (
     Field("clock_event_reasons", "Clocks held by", WORDS, "Why the clocks are below their top."),
     Field("ecc_corrected_errors", "ECC corrected", COUNT, "Memory errors mended since the driver was loaded."),
     Field("ecc_uncorrected_errors", "ECC uncorrected", COUNT, "Memory errors not mended since the driver was loaded."),
+    Field("row_remap_pending", "Row remap pending", ANSWER, "A faulty row of memory is set aside at the next reset."),
+    Field("row_remap_failed", "Row remap failed", ANSWER, "A faulty row of memory could not be set aside."),
+    Field("page_retirement_pending", "Retirement pending", ANSWER, "A faulty page is set aside at the next reset."),
+    Field("xids", "Xid events", WORDS, "The driver's fault codes of the last hour, since gputop started."),
     Field("pcie_generation", "PCIe generation", COUNT, "The link's generation now; an idle card lowers it."),
     Field("pcie_generation_max", "PCIe generation, top", COUNT, "The best generation of card and slot."),
     Field("pcie_width", "PCIe lanes", COUNT, "The link's lanes now."),

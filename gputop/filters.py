@@ -27,6 +27,7 @@ class Filters(NamedTuple):
             return snapshot
         gpus = [gpu for gpu in snapshot.gpus if not self.ids or any(_is_named(gpu, id) for id in self.ids)]
         hidden = {process.pid for _, process in snapshot.placements() if not self._shows(process)}
+        hidden |= {each.process.pid for each in snapshot.bystanders if not self._shows(each.process)}
 
         def concerns_us(finding: Finding) -> bool:
             on_shown_gpu = not finding.gpus or any(gpu.index in finding.gpus for gpu in gpus)
@@ -37,6 +38,7 @@ class Filters(NamedTuple):
             gpus=tuple(
                 replace(gpu, processes=gpu.processes and tuple(filter(self._shows, gpu.processes))) for gpu in gpus
             ),
+            bystanders=tuple(each for each in snapshot.bystanders if each.process.pid not in hidden),
             findings=tuple(filter(concerns_us, snapshot.findings)),
         )
 

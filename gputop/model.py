@@ -21,6 +21,7 @@ class Software:
     frameworks: tuple[str, ...] = ()
     version: str | None = None
     cuda_build: bool | None = None
+    cuda_version: str | None = None
     cuda_libraries: tuple[str, ...] | None = None
     settings: Mapping[str, str] | None = field(default=None, hash=False)
 
@@ -65,6 +66,15 @@ class Process:
     def settings(self) -> Mapping[str, str]:
         """The GPU settings that it is known to have started with."""
         return (self.software and self.software.settings) or {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bystander:
+    """A process that computes on no GPU, but is busy in a framework or may hold memory that nothing explains."""
+
+    process: Process
+    gpu_relative_pid: int | None = None
+    holds_gpu_files: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,6 +123,10 @@ class Gpu:
     compute_mode: str | None = None
     ecc_corrected_errors: int | None = None
     ecc_uncorrected_errors: int | None = None
+    row_remap_pending: bool | None = None
+    row_remap_failed: bool | None = None
+    page_retirement_pending: bool | None = None
+    xids: tuple[int, ...] | None = None
     pcie_generation: int | None = None
     pcie_generation_max: int | None = None
     pcie_width: int | None = None
@@ -171,6 +185,7 @@ class Snapshot:
     cuda_version: str | None = None
     system: System | None = None
     gpus: tuple[Gpu, ...] = ()
+    bystanders: tuple[Bystander, ...] = ()
     findings: tuple[Finding, ...] = ()
 
     def placements(self) -> Iterator[tuple[Gpu, Process]]:

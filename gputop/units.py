@@ -6,7 +6,7 @@ from gputop.errors import UsageError
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 MINUTE, HOUR, DAY = 60, 3600, 86400
-LONGEST_SECONDS = 365 * DAY
+SHORTEST_INTERVAL, LONGEST_SECONDS = 0.001, 365 * DAY
 
 _NUMBER = r"(\d{1,15}(?:\.\d{0,15})?|\.\d{1,15})"
 _SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": MINUTE, "min": MINUTE, "h": HOUR, "d": DAY}

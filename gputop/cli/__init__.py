@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from gputop.cli import status
 from gputop.cli.arguments import parse
@@ -23,9 +24,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             from gputop.collect.nvml import start_driver
 
             start_driver()  # the rest is imported while the driver starts
-        from gputop.cli.show import show
+        from gputop.config import load_config
 
-        return show(options)
+        exit_status: int = import_module(f"gputop.cli.{options.command or 'show'}").run(options, load_config())
+        return exit_status
     except UsageError as error:
         return status.fail(status.WRONG_USAGE, error)
     except KeyboardInterrupt:

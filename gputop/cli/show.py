@@ -7,21 +7,20 @@ from contextlib import closing
 from itertools import islice
 
 from gputop.cli import status
-from gputop.cli.sources import open_monitor
+from gputop.cli.sources import open_source
+from gputop.config import Config
 from gputop.filters import Filters
 from gputop.monitor import Monitor
 
 
-def show(options: Namespace) -> int:
-    for_screen = not options.once and not options.json and _is_interactive()
-    monitor = open_monitor(options, for_screen=for_screen)
+def run(options: Namespace, config: Config) -> int:
     filters = Filters(options.id, options.user, options.pid)
-    with closing(monitor.source):
-        if not for_screen:
-            return _print_snapshots(monitor, filters, options)
+    if not options.once and not options.json and _is_interactive():
         from gputop.cli.dashboard import dashboard
 
-        return dashboard(monitor, filters, options)
+        return dashboard(options, config, filters)
+    with closing(open_source(options)) as source:
+        return _print_snapshots(Monitor(source, config.limits, options.interval or 1), filters, options)
 
 
 def _is_interactive() -> bool:
@@ -43,7 +42,7 @@ def _print_snapshots(monitor: Monitor, filters: Filters, options: Namespace) -> 
             else:
                 from gputop.output.text import snapshot_text, style_of
 
-                text = snapshot_text(snapshot, style_of(sys.stdout, ascii_only=options.ascii))
+                text = snapshot_text(snapshot, style_of(sys.stdout, ascii_only=bool(options.ascii)))
             print(text, flush=True)
         if count == 0 and not any(snapshot.gpus for snapshot in snapshots):
             return status.NO_SNAPSHOT

@@ -2,23 +2,17 @@
 
 from argparse import Namespace
 
-from gputop.findings.limits import Limits
-from gputop.monitor import Monitor
 from gputop.sources import Source
 
 
-SCREEN_KEEP_SECONDS = 4.5  # for limits, modes and error counts; scripts get each reading afresh
-
-
-def open_monitor(options: Namespace, *, for_screen: bool = False) -> Monitor:
-    return Monitor(_open_source(options, for_screen), Limits(), options.interval)
-
-
-def _open_source(options: Namespace, for_screen: bool) -> Source:
+def open_source(options: Namespace, *, keep_seconds: float = 0, pid: int | None = None) -> Source:
+    """The last two are for this machine only: see `Sampler`."""
     if options.demo:
         from gputop.sources.demo import Demo
 
         return Demo()
+    from gputop.collect.bystanders import Bystanders
+    from gputop.collect.sampler import Sampler
     from gputop.sources.live import Live
 
-    return Live(options.timeout, SCREEN_KEEP_SECONDS if for_screen else 0)
+    return Live(Sampler(options.timeout, keep_seconds=keep_seconds, bystanders=Bystanders(pid=pid)))

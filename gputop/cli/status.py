@@ -5,6 +5,7 @@ import sys
 OK = 0
 NO_SNAPSHOT = 1
 WRONG_USAGE = 2
+FINDINGS = 3
 CRASH = 70
 
 

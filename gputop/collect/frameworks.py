@@ -38,6 +38,7 @@ class Inspection:
         self._name = name.lower()
         self._maps = loaded_files(pid)
         self._threads: set[str] | None = None
+        self._build_record: bytes | None = None
         self._loaded = tuple(framework for framework, library in LIBRARIES.items() if library in self._maps)
         self.framework = self._by_name() or (self._by_libraries() if self._maps else self._by_threads())
 
@@ -49,6 +50,7 @@ class Inspection:
             frameworks=self._loaded,
             version=self._version(),
             cuda_build=self._is_cuda_build(self.framework),
+            cuda_version=self._cuda_version(),
             cuda_libraries=tuple(name for name in CUDA_LIBRARIES if _maps_library(self._maps, name)),
             settings=settings,
         )
@@ -89,13 +91,26 @@ class Inspection:
             return b"/libtorch_cuda" in self._maps
         if framework == "jax":
             return True if b"/jax_cuda" in self._maps or b"/xla_cuda" in self._maps else None
-        if framework == "tensorflow":
-            # Both builds map the same files.
-            path = f"{self._package_folder(framework)}/python/platform/build_info.py"
+        return (
+            {"True": True, "False": False}.get(self._build_info("is_cuda_build")) if framework == "tensorflow" else None
+        )
+
+    def _cuda_version(self) -> str | None:
+        """That which it was built for."""
+        start = self._maps.find(b"/libcudart")
+        if start >= 0 and (match := re.match(rb"\S*?\.so\.(\d+)", self._maps[start : start + 60])):
+            return match[1].decode()
+        return self._build_info("cuda_version") or None if self.framework == "tensorflow" else None
+
+    def _build_info(self, key: str) -> str:
+        """TensorFlow's own record, since its CPU and CUDA builds map the same files."""
+        if self._build_record is None:
+            self._build_record = b""
             with suppress(OSError):
-                if match := re.search(rb"is_cuda_build\W+(True|False)", _start_of_file(path)):
-                    return match[1] == b"True"
-        return None
+                path = f"{self._package_folder('tensorflow')}/python/platform/build_info.py"
+                self._build_record = _start_of_file(path) if "tensorflow" in self._loaded else b""
+        match = re.search(rb"\b%s(?:_number)?\W{1,9}(True|False|[\d.]{1,12})" % key.encode(), self._build_record)
+        return match[1].decode() if match else ""
 
     def _version(self) -> str | None:
         if self.framework not in DISTRIBUTIONS or self.framework not in self._loaded:

@@ -10,6 +10,7 @@ from gputop.collect.mig import read_mig
 from gputop.collect.nvml import GPU_LOST, RESET_REQUIRED, UNKNOWN_ERROR, Driver, Unavailable
 from gputop.collect.readers import READERS, Device
 from gputop.collect.task import Task
+from gputop.collect.xids import XidWatch
 from gputop.model import Gpu, GpuState
 
 READINGS = [field.name for field in fields(Gpu) if field.name in READERS]
@@ -44,6 +45,7 @@ class GpuReader:
         self._keep_seconds = keep_seconds
         self._fixed: dict[str, Any] = {}
         self._kept, self._kept_until = Reading({}), 0.0
+        self._xids = XidWatch()
         self._sampled_until = time.time()
         self._round: Task[Reading] | None = None
         self._last: Task[Reading] | None = None
@@ -67,7 +69,7 @@ class GpuReader:
 
     def _blank(self, state: GpuState, reason: str) -> Reading:
         known = dict(self._fixed)
-        missing = [name for name in (*READINGS, "processes") if name not in known]
+        missing = [name for name in (*READINGS, "xids", "processes") if name not in known]
         return Reading({"index": self._index, "state": state, **known}, dict.fromkeys(missing, reason))
 
     def _read(self) -> Reading:
@@ -83,6 +85,10 @@ class GpuReader:
         if fatal := failures & {GPU_LOST, RESET_REQUIRED} or (not values and failures & {UNKNOWN_ERROR}):
             return self._blank("lost", min(fatal))
         if is_full:
+            try:
+                values["xids"] = self._xids.recent(device)
+            except Unavailable as failure:
+                reasons["xids"] = failure.reason
             self._keep(values, reasons)
         reading = Reading({**self._kept.values, **values}, {**self._kept.reasons, **reasons})
         try:

@@ -36,13 +36,14 @@ def user_name(uid: int) -> str:
 class Watched:
     """One process for as long as it lives."""
 
-    def __init__(self, pid: int, stat: Stat) -> None:
+    def __init__(self, pid: int, stat: Stat, *, is_doubtful: bool) -> None:
+        self._is_doubtful = is_doubtful
         self.pid = pid
         self.stat = stat
         self.inspecting = False
         self._read_at = time.monotonic()
         self._cpu_percent = _cpu_percent(stat.cpu_ticks, stat.age_seconds)
-        self._lasting: Facts = {} if procfs.in_container() else {"name": stat.comm, "start_time": stat.start_time}
+        self._lasting: Facts = {} if is_doubtful else {"name": stat.comm, "start_time": stat.start_time}
         self._inspected: tuple[Stat, float] | None = None
 
     def advance(self, stat: Stat) -> None:
@@ -74,7 +75,7 @@ class Watched:
 
     def inspect(self) -> None:
         stat = self.stat
-        facts = _lasting_facts(self.pid, stat)
+        facts = _lasting_facts(self.pid, stat, self._is_doubtful)
         after = procfs.stat(self.pid)
         self._lasting = facts if after and after.start_ticks == stat.start_ticks else {}
         self._inspected, self.inspecting = (stat, self._read_at), False
@@ -83,7 +84,8 @@ class Watched:
 class ProcessTable:
     """Reads one small file for each process and round, and keeps what is costly by pid and start time."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, pids_are_local: bool = False) -> None:
+        self._doubts_pids = not pids_are_local and procfs.in_container()
         self._watched: dict[int, Watched] = {}
 
     def describe(self, pids: Iterable[int], deadline: float) -> dict[int, Facts]:
@@ -95,7 +97,7 @@ class ProcessTable:
             if (watched := previous.get(pid)) and watched.stat.start_ticks == stat.start_ticks:
                 watched.advance(stat)
             else:
-                watched = Watched(pid, stat)
+                watched = Watched(pid, stat, is_doubtful=self._doubts_pids)
             self._watched[pid] = watched
         _inspect([watched for watched in self._watched.values() if watched.needs_inspection()], deadline)
         return {pid: watched.facts() for pid, watched in self._watched.items()}
@@ -127,13 +129,13 @@ def _inspect(processes: list[Watched], deadline: float) -> None:
     queue.clear()  # the next round takes up the rest
 
 
-def _lasting_facts(pid: int, stat: Stat) -> Facts:
+def _lasting_facts(pid: int, stat: Stat, is_doubtful: bool) -> Facts:
     if (uid := procfs.real_uid(pid)) is None:
         return {}
     arguments = procfs.arguments(pid) or [stat.comm]
     name = clip(commands.masked([commands.job_name(arguments) or stat.comm]), LONGEST_NAME)
     inspection = Inspection(pid, name)
-    if procfs.in_container() and (pid == os.getpid() or not inspection.may_use_a_gpu()):
+    if is_doubtful and (pid == os.getpid() or not inspection.may_use_a_gpu()):
         return {}  # a host pid that happens to be some other process's here
     software = inspection.software()
     return {

@@ -5,6 +5,7 @@ import time
 from datetime import datetime, timezone
 
 from gputop.collect.assemble import assemble_gpu
+from gputop.collect.bystanders import Bystanders
 from gputop.collect.gpu import GpuReader, Reading
 from gputop.collect.mps import ClientLists
 from gputop.collect.nvml import Driver, start_driver
@@ -24,9 +25,11 @@ class Sampler:
     """Starts NVML once, and asks all GPUs at the same time.
 
     `timeout` is how long anything may stay silent, and `keep_seconds` how old a reading that seldom changes may be.
+    Without `bystanders`, no process is looked at but those that the driver lists.
     """
 
-    def __init__(self, timeout: float, keep_seconds: float = 0) -> None:
+    def __init__(self, timeout: float, *, keep_seconds: float = 0, bystanders: Bystanders | None = None) -> None:
+        self._bystanders = bystanders
         self._timeout = timeout
         self._keep_seconds = keep_seconds
         self._has_failed = False
@@ -49,6 +52,7 @@ class Sampler:
             reader.begin()
         deadline = time.monotonic() + patience
         gpus = self._with_processes([reader.finish(deadline) for reader in self._readers], patience)
+        bystanders = self._bystanders.find(gpus, time.monotonic() + patience) if self._bystanders else ()
         blank = blank_snapshot()
         return Snapshot(
             time=blank.time,
@@ -57,6 +61,7 @@ class Sampler:
             cuda_version=driver.cuda_version,
             system=self._system.read(),
             gpus=gpus,
+            bystanders=bystanders,
         )
 
     def _driver(self) -> Driver:

@@ -7,7 +7,7 @@ from datetime import timedelta
 from gputop.commands import is_python
 from gputop.findings.limits import Limits
 from gputop.findings.pools import Holding, holdings, indices, where_held
-from gputop.findings.wording import step, steps, who
+from gputop.findings.wording import quoted, step, steps, who
 from gputop.history import History
 from gputop.model import Finding, Process, Snapshot
 from gputop.text import listed
@@ -138,6 +138,10 @@ def _figures(holding: Holding) -> str:
 
 def _reasons(process: Process) -> Iterator[str]:
     yield "By default TensorFlow takes all free memory at its first use of a GPU, whatever the model needs."
+    if (value := process.settings.get(GROWTH)) == "false":
+        yield f"It started with {GROWTH}=false, which overrides any memory growth set in its code."
+    elif value is not None:
+        yield f"It started with {GROWTH}={quoted(value)}, which TensorFlow ignores: only `true` counts, in lower case."
     if process.framework is None:
         yield "The libraries of this process are closed to you, so only its command and its size point to TensorFlow."
     else:

@@ -1,13 +1,14 @@
 """One snapshot as text."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple, TextIO
 
 from gputop.history import History
 from gputop.model import Snapshot
 from gputop.monitor import Observation
-from gputop.view.alerts import CODE_MARGIN, Alert, in_full
+from gputop.view.alerts import CODE_MARGIN, Alert, Passage, in_full
 from gputop.view.gpu_rows import gpu_grid, gpu_lines
 from gputop.view.ink import Line, gap
 from gputop.view.look import Look
@@ -21,6 +22,11 @@ class Style(NamedTuple):
     look: Look
     width: int
     is_terminal: bool
+
+    @property
+    def prose_width(self) -> int:
+        """In a pipe, a sentence is a line, for grep's sake."""
+        return min(self.width, PROSE_WIDTH) if self.is_terminal else 10_000
 
     def text(self, lines: list[Line]) -> str:
         return "\n".join(map(self._line, lines))
@@ -60,13 +66,15 @@ def heading(snapshot: Snapshot) -> Line:
 
 
 def finding_lines(snapshot: Snapshot, style: Style) -> list[Line]:
-    width = min(style.width, PROSE_WIDTH) if style.is_terminal else 10_000  # in a pipe, a sentence is a line
+    blocks = (unwrapped_code(in_full(Alert(finding), style.prose_width)) for finding in snapshot.findings)
+    return [line for block in blocks for line in ([], *block)]
+
+
+def unwrapped_code(passages: Iterable[Passage]) -> list[Line]:
+    """The terminal's own wrapping keeps a long line of code whole when it is copied."""
     lines: list[Line] = []
-    for finding in snapshot.findings:
-        lines.append([])
-        for wrapped, code in in_full(Alert(finding), width):
-            # The terminal's own wrapping keeps a long line of code whole when it is copied.
-            lines += [[gap(CODE_MARGIN), (line, "accent")] for line in code.split("\n")] if code else wrapped
+    for wrapped, code in passages:
+        lines += [[gap(CODE_MARGIN), (line, "accent")] for line in code.split("\n")] if code else wrapped
     return lines
 
 

@@ -7,13 +7,13 @@ from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 
 from gputop.commands import MPS_SERVER, job_name
-from gputop.model import Gpu, Process, Snapshot, Software, System
+from gputop.model import Bystander, Gpu, Process, Snapshot, Software, System
 from gputop.sources import Sample, Source
 from gputop.units import GIB, HOUR, MIB, MINUTE
 
 GPU_COUNT = 8
 TOTAL_MIB, RESERVED_MIB, LIMIT_WATTS, TOP_CLOCK_MHZ = 40960, 518, 400, 1410
-CYCLE_SECONDS = 180
+CYCLE_SECONDS, LEAK_SECONDS = 180, 1800
 UIDS = {"root": 0, "vision": 1001, "speech": 1002, "nlp": 1003, "robotics": 1004}
 PYTHON = "/opt/conda/envs/research/bin/python"
 
@@ -52,12 +52,23 @@ class _Moment:
                 memory_used_bytes=self._wave(180, 3, 1) * GIB,
             ),
             gpus=tuple(self._gpu(n, [job for at, job in jobs if at == n]) for n in range(GPU_COUNT)),
+            bystanders=tuple(self._bystanders()),
         )
+
+    def _bystanders(self) -> Iterator[Bystander]:
+        if self._in_cycle < 120:
+            job = self._job(
+                31007, "speech", f"{PYTHON} cifar.py", "tensorflow", 0, None, self._in_cycle - self._seconds
+            )
+            settings = {"LD_LIBRARY_PATH": "/usr/local/cuda-10.1/lib64"}
+            software = Software(frameworks=("tensorflow",), cuda_libraries=("libcuda",), settings=settings)
+            yield Bystander(process=replace(job, contexts=(), gpu_memory_bytes=None, software=software))
 
     def _jobs(self) -> Iterator[tuple[int, Process]]:
         """Each process, with the index of its GPU."""
         hog = f"{PYTHON} train_resnet.py --batch-size 32"
         yield 0, self._job(20411, "vision", hog, "tensorflow", 38990, self._wave(22, 9, 0), 50 * MINUTE)
+        yield 5, self._job(20411, "vision", hog, "tensorflow", 414, 0, 50 * MINUTE)
         saving = self._seconds % 60 > 52  # the ranks wait while a checkpoint is written
         for rank in range(3):
             command = f"{PYTHON} -u pretrain.py --config configs/7b.yaml --lr 3e-4"
@@ -70,7 +81,18 @@ class _Moment:
             command = f"{PYTHON} detect.py --stream {stream}"
             client = self._job(9520 + stream, "robotics", command, "tensorflow", 6100 + 900 * stream, None, 5 * HOUR)
             yield 4, replace(client, contexts=("compute", "mps"), mps_role="client", mps_server_pid=server.pid)
-        yield 5, self._job(27788, "speech", f"{PYTHON} finetune.py", "pytorch", 14000, self._wave(55, 25, 5), HOUR)
+        yield (
+            5,
+            self._job(
+                27788,
+                "speech",
+                f"{PYTHON} finetune.py",
+                "pytorch",
+                9000 + self._seconds % LEAK_SECONDS * 14,
+                self._wave(55, 25, 5),
+                HOUR,
+            ),
+        )
         if 20 < self._in_cycle < 110:
             cycle_start = self._seconds - self._in_cycle
             pid, command = 30100 + int(cycle_start) % 9000, f"{PYTHON} evaluate.py --split test"
@@ -93,7 +115,7 @@ class _Moment:
             framework=framework,
             gpu_memory_bytes=int(mib) * MIB,
             sm_percent=sm,
-            cpu_percent=0 if sm == 0 else self._wave(100 + pid % 7 * 30, 12, pid),
+            cpu_percent=self._wave(100 + pid % 7 * 30, 12, pid),
             host_memory_bytes=int(mib / 3 + 900) * MIB,
             start_time=self._began - timedelta(seconds=round(age)),
             parent_pid=pid // 10 * 10 - 9,
@@ -103,6 +125,7 @@ class _Moment:
     def _gpu(self, index: int, processes: list[Process]) -> Gpu:
         used = sum(process.gpu_memory_bytes or 0 for process in processes)
         load = min(sum(process.sm_percent or 0 for process in processes), 100)
+        is_hot = index == 3 and 10 < self._in_cycle < 70
         return Gpu(
             index=index,
             uuid=f"GPU-de300000-0000-4000-8000-{index:012d}",
@@ -113,7 +136,7 @@ class _Moment:
             memory_bus_percent=load * 2 // 5,
             encoder_percent=0,
             decoder_percent=0,
-            temperature_celsius=31 + index % 3 + load * 2 // 5,
+            temperature_celsius=88 if is_hot else 31 + index % 3 + load * 2 // 5,
             power_watts=round(54 + index + 3.1 * load, 1),
             power_limit_watts=LIMIT_WATTS,
             memory_total_bytes=TOTAL_MIB * MIB,
@@ -121,21 +144,24 @@ class _Moment:
             memory_free_bytes=(TOTAL_MIB - RESERVED_MIB) * MIB - used,
             memory_reserved_bytes=RESERVED_MIB * MIB,
             memory_unattributed_bytes=0,
-            sm_clock_mhz=TOP_CLOCK_MHZ if processes else 210,
+            sm_clock_mhz=1065 if is_hot else TOP_CLOCK_MHZ if processes else 210,
             sm_clock_max_mhz=TOP_CLOCK_MHZ,
             memory_clock_mhz=1215,
             performance_state="P0",
-            clock_event_reasons=() if processes else ("idle",),
+            clock_event_reasons=("software-thermal",) if is_hot else () if processes else ("idle",),
             compute_mode="exclusive-process" if any(p.mps_role for p in processes) else "default",
             ecc_corrected_errors=0,
             ecc_uncorrected_errors=0,
+            row_remap_pending=False,
+            row_remap_failed=False,
+            xids=(),
             pcie_generation=4,
             pcie_generation_max=4,
             pcie_width=16,
             pcie_width_max=16,
             mig_enabled=False,
             processes=tuple(processes),
-            unavailable={"fan_percent": "not-supported"},
+            unavailable=dict.fromkeys(("fan_percent", "page_retirement_pending"), "not-supported"),
         )
 
     def _wave(self, middle: int, swing: int, phase: int) -> int:

@@ -11,8 +11,8 @@ from gputop.sources import Sample, Source
 class Live(Source):
     is_this_machine = True
 
-    def __init__(self, timeout: float, keep_seconds: float = 0) -> None:
-        self.sampler = Sampler(timeout, keep_seconds)
+    def __init__(self, sampler: Sampler) -> None:
+        self.sampler = sampler
 
     def read(self, patience: float) -> list[Sample]:
         try:

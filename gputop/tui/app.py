@@ -68,7 +68,8 @@ class GputopApp(TerminalApp):
             case events.InputEvent():
                 return
             case _:
-                return await super().on_event(event)
+                await super().on_event(event)
+                return
         self._draw()
 
     def _press(self, event: events.Key) -> None:

@@ -1,6 +1,6 @@
 """Findings: in brief above the table, and in full."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from gputop.findings import SEVERITIES
@@ -68,10 +68,17 @@ def in_full(alert: Alert, cells: int) -> Iterator[Passage]:
     finding = alert.finding
     yield Passage([[*alert.label(), (f"{finding.id}, {finding.confidence}", "dim")]])
     yield Passage(paragraph(alert.summary(), cells, "strong", [gap(INDENT)]))
-    for fact in finding.evidence:
-        yield Passage(paragraph(fact, cells, lead=[gap(INDENT), ("- ", "dim")]))
+    yield Passage(bullets(finding.evidence, cells))
+    yield from fix_passages(finding.fix, cells)
+
+
+def bullets(facts: Iterable[str], cells: int) -> list[Line]:
+    return [line for fact in facts for line in paragraph(fact, cells, lead=[gap(INDENT), ("- ", "dim")])]
+
+
+def fix_passages(fix: str, cells: int) -> Iterator[Passage]:
     lead: Line = [gap(INDENT), ("Fix: ", "good")]
-    for words, is_code in fix_parts(finding.fix):
+    for words, is_code in fix_parts(fix):
         if is_code:
             wrapped = (paragraph(line, cells, "accent", [gap(CODE_MARGIN)]) for line in words.split("\n"))
             yield Passage([line for lines in wrapped for line in lines], words)

@@ -17,13 +17,13 @@ LATE_SECONDS = 3
 
 
 class Dashboard:
-    def __init__(self, board: Board) -> None:
+    def __init__(self, board: Board, grouping: str = "none") -> None:
         self.board = board
         self.wants_to_quit = False
         self._newest: Sequence[Observation] = ()
         self._received = time.monotonic()
         self._drawn_notice: Line = []
-        board.open(Overview(board))
+        board.open(Overview(board, grouping))
 
     @property
     def changes_by_itself(self) -> bool:

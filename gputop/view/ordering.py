@@ -26,7 +26,7 @@ LARGEST_FIRST: dict[str, Callable[[Row], Any]] = {
     "TIME": lambda row: row.age,
 }
 GROUPINGS: dict[str, Callable[[Row], tuple[Hashable, str]]] = {
-    "GPU": lambda row: (row.snapshot.host, f"GPU {row.gpu.index}"),
+    "gpu": lambda row: (row.snapshot.host, f"GPU {row.gpu.index}"),
     "job": lambda row: (row.snapshot.host, f"job {row.process.launcher_pid or row.process.pid}"),
     "user": lambda row: (None, row.process.user or "unknown user"),
 }
@@ -54,7 +54,7 @@ class Group(NamedTuple):
 class Order(NamedTuple):
     column: str = "GPU"
     reversed: bool = False
-    grouping: str | None = None
+    grouping: str = "none"
     search: str = ""
 
     @property
@@ -62,14 +62,14 @@ class Order(NamedTuple):
         return (self.column in LARGEST_FIRST) != self.reversed
 
     def next_grouping(self) -> "Order":
-        cycle = [None, *GROUPINGS, None]
+        cycle = ["none", *GROUPINGS, "none"]
         return self._replace(grouping=cycle[cycle.index(self.grouping) + 1])
 
     def arrange(self, rows: Sequence[Row]) -> list[Row | Group]:
         """A group stands before its rows, at the place of the first of them."""
         words = self.search.casefold().split()
         chosen = self._sorted([row for row in rows if _matches(row, words)] if words else rows)
-        if self.grouping is None:
+        if self.grouping not in GROUPINGS:
             return list(self._nested(chosen))
         groups: dict[tuple[Hashable, str], Group] = {}
         for row in chosen:

@@ -11,6 +11,7 @@ from gputop.view.gpu_area import GpuArea
 from gputop.view.gpu_page import GpuPage
 from gputop.view.ink import Line
 from gputop.view.layout import Content, plan
+from gputop.view.ordering import Order
 from gputop.view.process_page import ProcessPage
 from gputop.view.readings import Card, cards_of
 from gputop.view.signal_dialog import ask_to_signal
@@ -21,9 +22,9 @@ LONGEST_SEARCH = 200
 
 
 class Overview(Page):
-    def __init__(self, board: Board) -> None:
+    def __init__(self, board: Board, grouping: str) -> None:
         super().__init__(board)
-        self.table = Table()
+        self.table = Table(Order(grouping=grouping))
         self._gpus = GpuArea()
         self._is_typing = False
         self._observations: Sequence[Observation] = ()
@@ -41,7 +42,7 @@ class Overview(Page):
             ("Enter", "details"),
             ("a", "findings"),
             ("/", "filter"),
-            ("g", f"by {order.grouping}" if order.grouping else "group"),
+            ("g", "group" if order.grouping == "none" else f"by {order.grouping}"),
             ("<>", "sort"),
             *[("x", "signal")] * self.board.can_signal,
             ("Tab", "GPUs"),

@@ -12,7 +12,15 @@ from gputop.view.charts import FILLED, UNOWNED, Part, bar
 from gputop.view.ink import JOB_INKS, SEVERITY_INKS, UNKNOWN, Ink, Line, amount
 
 WARM_CELSIUS = 85
-FINDING_WORDS = {"tf-memory-hog": "TF hog"}
+FINDING_WORDS = {
+    "hardware-error": "faulty",
+    "tf-memory-hog": "TF hog",
+    "no-headroom": "full",
+    "memory-growth": "filling",
+    "throttling": "slowed",
+    "idle-holder": "idle",
+    "unattributed-memory": "unseen",
+}
 
 
 class Card(NamedTuple):

@@ -10,8 +10,8 @@ from gputop.view.process_rows import Row, RowKey, process_grid, rows_of
 
 
 class Table:
-    def __init__(self) -> None:
-        self.order = Order()
+    def __init__(self, order: Order) -> None:
+        self.order = order
         self.entries: list[Row | Group] = []
         self._all_rows: list[Row] = []
         self._row_lines: list[int] = []

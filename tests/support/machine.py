@@ -75,6 +75,12 @@ class Machine:
             self._has_private_jobs = True
         return job
 
+    def configure(self, text):
+        path = self.home / ".config/gputop/config.toml"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        return path
+
     def add_program(self, name, shell_script):
         program = self.programs / name
         program.write_text(f"#!/bin/sh\n{shell_script}\n")

@@ -66,8 +66,7 @@ def observe(*snapshots, limits=None):
     limits, history = limits or Limits(), History()
     for each in snapshots:
         history = history.extended(each)
-        findings = diagnose(each, history, limits)
-    return Observation(replace(snapshots[-1], findings=findings), history)
+    return Observation(replace(snapshots[-1], findings=diagnose(snapshots[-1], history, limits)), history)
 
 
 def findings(name, *snapshots, limits=None):

@@ -1,0 +1,142 @@
+"""The optional configuration file."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from gputop.decoding import encoding_of
+from gputop.errors import UsageError
+from gputop.findings import RULES
+from gputop.findings.limits import AFTER_SECONDS, Limits
+from gputop.text import clip
+from gputop.units import LONGEST_SECONDS, MIB, SHORTEST_INTERVAL
+
+LARGEST_FILE = MIB
+MOST_NESTING = 32  # a key with thousands of dots takes the parser minutes
+GROUPINGS = ("none", "gpu", "job", "user")
+ALWAYS_SHOWN = (
+    "driver-missing",
+    "driver-not-loaded",
+    "driver-mismatch",
+    "driver-error",
+    "no-gpus",
+    "source-unreadable",
+)
+
+
+class Config(NamedTuple):
+    """Beside the limits, the dashboard's defaults."""
+
+    limits: Limits = Limits()
+    interval: float = 1
+    group: str = "none"
+    ascii: bool = False
+    read_only: bool = False
+
+
+class Kind(NamedTuple):
+    description: str
+    accepts: Callable[[Any], bool]
+
+
+def _seconds(least: float) -> Kind:
+    description = f"a number of seconds from {least} to {LONGEST_SECONDS}"
+    return Kind(description, lambda value: type(value) in (int, float) and least <= value <= LONGEST_SECONDS)
+
+
+SWITCH = Kind("true or false", lambda value: isinstance(value, bool))
+SHAPE: dict[str, Any] = {
+    "dashboard": {
+        "interval": _seconds(SHORTEST_INTERVAL),
+        "group": Kind(f"one of {', '.join(GROUPINGS)}", lambda value: value in GROUPINGS),
+        "ascii": SWITCH,
+        "read_only": SWITCH,
+    },
+    "findings": {
+        name: {"enabled": SWITCH, **({"after_seconds": _seconds(0)} if name in AFTER_SECONDS else {})}
+        for name in (*RULES, *ALWAYS_SHOWN)
+    },
+}
+
+
+def load_config() -> Config:
+    named = os.environ.get("GPUTOP_CONFIG")
+    folder = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    path = named or os.path.join(folder, "gputop", "config.toml")
+    if not named and not os.path.exists(path):
+        return Config()
+    try:
+        with open(path, "rb") as file:
+            return parse_config(file.read(LARGEST_FILE + 1))
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+
+
+def parse_config(content: bytes) -> Config:
+    settings = _toml(content)
+    _check(settings, SHAPE, "")
+    findings = settings.get("findings", {})
+    waits = {name: table["after_seconds"] for name, table in findings.items() if "after_seconds" in table}
+    disabled = frozenset(name for name, table in findings.items() if table.get("enabled") is False)
+    return Config(Limits(disabled, AFTER_SECONDS | waits), **settings.get("dashboard", {}))
+
+
+def _toml(content: bytes) -> dict[str, Any]:
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+
+    if len(content) > LARGEST_FILE:
+        raise UsageError("the file is larger than 1 MiB")
+    encoding, mark = encoding_of(content)
+    lines = re.split(r"\r\n?|\n", content[mark:].decode(encoding, errors="replace"))
+    if any(line.partition("#")[0].count(".") > MOST_NESTING for line in lines):
+        raise UsageError(f"a key is nested more than {MOST_NESTING} deep")
+    try:
+        settings: dict[str, Any] = tomllib.loads("\n".join(lines))
+    except RecursionError:
+        raise UsageError("a value is nested too deeply") from None
+    except ValueError as error:
+        place = re.search(r"at line (\d+)", str(error))
+        line = f": {clip(lines[int(place[1]) - 1].strip(), 60)}" if place else ""
+        raise UsageError(f"broken TOML: {error}{line}") from None
+    return settings
+
+
+def _check(table: Mapping[str, Any], shape: Mapping[str, Any], prefix: str) -> None:
+    for key, value in table.items():
+        expected, name = shape.get(key), prefix + clip(key, 60)
+        if expected is None:
+            raise UsageError(f"unknown key {name}; the nearest valid one is {_nearest(name)}")
+        if isinstance(expected, Kind):
+            if not expected.accepts(value):
+                raise UsageError(f"{name} must be {expected.description}, not {_shown(value)}")
+        elif isinstance(value, dict):
+            _check(value, expected, f"{name}.")
+        else:
+            raise UsageError(f"{name} must be a table, written [{name}], not {_shown(value)}")
+
+
+def _shown(value: object) -> str:
+    return clip(repr(value), 40) if isinstance(value, (str, float)) else f"this {type(value).__name__}"
+
+
+def _nearest(name: str) -> str:
+    """Anywhere in the file, since the right key in the wrong table is as common as a misspelling."""
+    from difflib import SequenceMatcher
+
+    def likeness(valid: str) -> float:
+        typed, meant = (key.rpartition(".")[2].lower() for key in (name, valid))
+        return 2 * SequenceMatcher(None, typed, meant).ratio() + SequenceMatcher(None, name, valid).ratio()
+
+    return max(_keys(SHAPE, ""), key=likeness)
+
+
+def _keys(shape: Mapping[str, Any], prefix: str) -> list[str]:
+    below = (_keys(table, f"{prefix}{key}.") for key, table in shape.items() if isinstance(table, dict))
+    return [prefix + key for key in shape] + [key for keys in below for key in keys]

@@ -1,0 +1,38 @@
+"""MPS on cards older than Volta."""
+
+from collections.abc import Iterator
+
+from gputop.findings.limits import Limits
+from gputop.findings.wording import gpus_text, step, steps
+from gputop.history import History
+from gputop.model import Finding, Gpu, Snapshot
+from gputop.text import listed
+
+STOP_MPS = steps(
+    step("To run TensorFlow there, have the daemon's owner stop MPS:", "echo quit | nvidia-cuda-mps-control"),
+    step("If jobs are to share the card, root must also end its exclusive mode:", "sudo nvidia-smi -c DEFAULT"),
+)
+
+
+def under_old_mps(snapshot: Snapshot) -> list[Gpu]:
+    return [g for g in snapshot.gpus if g.before_volta and any(p.mps_role == "server" for p in g.processes or ())]
+
+
+def mps_pre_volta(snapshot: Snapshot, history: History, limits: Limits) -> Iterator[Finding]:
+    if gpus := under_old_mps(snapshot):
+        indices = tuple(gpu.index for gpu in gpus)
+        capabilities = listed(sorted({str(gpu.compute_capability) for gpu in gpus}))
+        yield Finding(
+            id="mps-pre-volta",
+            severity="warning",
+            confidence="certain",
+            gpus=indices,
+            summary=f"MPS runs on {gpus_text(indices)}, older than Volta, where TensorFlow cannot run under it and "
+            "the clients' use cannot be told apart.",
+            evidence=(
+                f"The compute capability is {capabilities}, and Volta's is 7.0.",
+                "TensorFlow needs stream callbacks, which MPS lacks before Volta, so it falls back to the CPU.",
+                "All clients work through the server's one context, which is charged with their memory and time.",
+            ),
+            fix=STOP_MPS,
+        )

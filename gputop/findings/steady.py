@@ -1,0 +1,56 @@
+"""Keeps findings from flickering when the readings behind them do."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from gputop.findings import worst_first
+from gputop.model import Finding, Snapshot
+
+# For how many snapshots in a row a finding must hold before it is shown, and must fail before it goes.
+# Memory and the process lists are not read at the same instant, CPU time dips, and clock events come and go.
+ROUNDS = {
+    "throttling": (3, 6),
+    "cpu-fallback": (2, 5),
+    "unattributed-memory": (2, 2),
+    "no-headroom": (2, 2),
+    "stray-context": (3, 2),
+    "memory-growth": (1, 3),
+}
+
+
+class _Record(NamedTuple):
+    finding: Finding
+    held: int
+    failed: int
+    is_shown: bool
+
+
+class Steadiness:
+    """For one host. What its first snapshot finds is shown at once, since there may be no second."""
+
+    def __init__(self) -> None:
+        self._records: dict[Hashable, _Record] | None = None
+
+    def apply(self, found: Sequence[Finding], snapshot: Snapshot) -> tuple[Finding, ...]:
+        before = self._records
+        records: dict[Hashable, _Record] = {}
+        for finding in found:
+            subject = (finding.id, finding.pid or finding.gpus)
+            old = (before or {}).get(subject)
+            held = old.held + 1 if old else 1
+            is_shown = before is None or bool(old and old.is_shown) or held >= ROUNDS.get(finding.id, (1, 1))[0]
+            records[subject] = _Record(finding, held, 0, is_shown)
+        for key, old in (before or {}).items():
+            lingers = old.is_shown and old.failed + 1 < ROUNDS.get(old.finding.id, (1, 1))[1]
+            if key not in records and lingers and _subject_remains(old.finding, snapshot):
+                records[key] = old._replace(failed=old.failed + 1)
+        self._records = records
+        return worst_first(record.finding for record in records.values() if record.is_shown)
+
+
+def _subject_remains(finding: Finding, snapshot: Snapshot) -> bool:
+    if finding.pid is None:
+        return True
+    if finding.gpus:
+        return any(process.pid == finding.pid for _, process in snapshot.placements())
+    return any(bystander.process.pid == finding.pid for bystander in snapshot.bystanders)

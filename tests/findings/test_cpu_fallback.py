@@ -1,0 +1,76 @@
+from dataclasses import replace
+
+import pytest
+
+from gputop.model import Bystander
+from gputop.visibility import visible
+from tests.support.models import findings, gpu, process, snapshot
+
+FAILED = {"cuda_libraries": ("libcuda",), "settings": {"LD_LIBRARY_PATH": "/opt/cuda-10.1"}}
+
+
+def fallbacks(framework="tensorflow", software=FAILED, card=None, relative=None, **facts):
+    job = Bystander(process=process(7, None, framework, software=software, **facts), gpu_relative_pid=relative)
+    return findings("cpu-fallback", snapshot(card or gpu(), bystanders=(job,), cuda_version="12.2"))
+
+
+@pytest.mark.parametrize(
+    ("framework", "software", "cause"),
+    [
+        ("tensorflow", FAILED, "libcudart, libcublas and libcudnn did not load"),
+        ("tensorflow", {"cuda_build": True, "cuda_libraries": ()}, "libcuda, "),
+        ("tensorflow", FAILED | {"cuda_version": "13"}, "driver is too old"),
+        ("tensorflow", FAILED | {"cuda_version": "12.8"}, "did not load"),
+        ("pytorch", {"settings": {"CUDA_VISIBLE_DEVICES": "4"}}, "names no GPU"),
+        ("pytorch", {"cuda_build": False, "settings": {"CUDA_VISIBLE_DEVICES": "0"}}, "CPU-only build"),
+        ("pytorch", {"cuda_build": True}, "never have asked"),
+    ],
+)
+def test_the_likeliest_cause(framework, software, cause):
+    [found] = fallbacks(framework, software)
+    assert cause in found.summary
+
+
+def test_mps_before_volta_comes_before_the_libraries():
+    [found] = fallbacks(card=gpu(process(mps_role="server"), capability="6.1"))
+    assert "MPS" in found.summary
+    assert "/opt/cuda-10.1" in " ".join(found.evidence)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        {"cpu_percent": 5},
+        {"age": 10},
+        {"relative": 3},
+        {"command": "python /opt/bin/tensorboard --logdir runs"},
+        {"software": FAILED | {"settings": {"CUDA_VISIBLE_DEVICES": ""}}},
+        {"software": FAILED | {"settings": {"CUDA_VISIBLE_DEVICES": "-1"}}},
+        {"software": {"cuda_libraries": (), "cuda_build": False}},
+        {"software": {"cuda_libraries": None, "settings": None}},
+        {"framework": "jax", "software": FAILED | {"settings": {"JAX_PLATFORMS": "cpu"}}},
+        {"card": replace(gpu(), processes=None)},
+        {"card": gpu(process(user=None))},
+        {"card": gpu(other_mib=9000), "software": {}},
+    ],
+    ids=lambda case: "-".join(case),
+)
+def test_who_is_right_to_be_on_the_cpu_or_may_not_be(case):
+    assert fallbacks(**case) == []
+
+
+@pytest.mark.parametrize(
+    ("value", "indices"),
+    [
+        ("1,0", [1, 0]),
+        ("1,-1,0", [1]),
+        ("0,0", []),
+        ("1gpu, 0", [1, 0]),
+        ("0,7,1", [0]),
+        ("GPU-00000001,0", [1]),
+        ("GPU-0000", []),
+        ("", []),
+    ],
+)
+def test_visible_devices_are_read_as_cuda_reads_them(value, indices):
+    assert [card.index for card, _ in visible(value, [gpu(), gpu(index=1)])] == indices

@@ -1,0 +1,120 @@
+"""For each rule, the guilty case beside the nearest innocent ones."""
+
+import pytest
+
+from gputop.findings.limits import AFTER_SECONDS, Limits
+from gputop.model import Bystander
+from tests.support.models import findings, gpu, process, snapshot
+
+SOON = Limits(after_seconds=AFTER_SECONDS | {"idle-holder": 10})
+
+
+def over_time(card_at, seconds):
+    return [snapshot(card_at(second), second=second) for second in seconds]
+
+
+@pytest.mark.parametrize(
+    ("card", "fires"),
+    [
+        (gpu(process(mib=40900, framework="tensorflow")), True),
+        (gpu(process(mib=39500, framework="tensorflow")), False),
+        (gpu(process(mib=40900)), False),
+        (gpu(process(mib=900), other_mib=40000), True),
+    ],
+    ids=["hog", "hog that leaves room", "full of work", "unattributed"],
+)
+def test_no_headroom_speaks_only_beside_waste(card, fires):
+    assert bool(findings("no-headroom", snapshot(card))) == fires
+
+
+@pytest.mark.parametrize(
+    ("main", "other", "sm_percent", "fires"),
+    [
+        (20000, 420, 0, True),
+        (20000, 1000, 0, True),
+        (20000, 420, 5, False),
+        (20000, 3000, 0, False),
+        (420, 420, 0, False),
+    ],
+)
+def test_a_stray_context_is_small_idle_and_beside_more(main, other, sm_percent, fires):
+    cards = gpu(process(mib=other, sm_percent=sm_percent)), gpu(process(mib=main), index=1)
+    assert [found.gpus for found in findings("stray-context", snapshot(*cards))] == [(0,)] * fires
+
+
+def test_a_rank_that_touches_gpu_0_is_told_its_own_gpu():
+    rank = {"pid": 101, "launcher_pid": 99}
+    cards = gpu(process(mib=20000), process(mib=420, sm_percent=0, **rank)), gpu(process(mib=20000, **rank), index=1)
+    [found] = findings("stray-context", snapshot(*cards))
+    assert found.pid == 101
+    assert all(part in found.fix for part in ("DEVICES=1\n", f"DEVICES={cards[1].uuid}", "set_device"))
+
+
+@pytest.mark.parametrize(
+    ("framework", "share", "command", "settings", "setting"),
+    [
+        ("jax", 0.76, "python a.py", {}, "XLA_PYTHON_CLIENT_PREALLOCATE"),
+        ("jax", 0.41, "python a.py", {"XLA_PYTHON_CLIENT_MEM_FRACTION": ".4"}, "XLA_PYTHON_CLIENT_PREALLOCATE"),
+        ("jax", 0.41, "python a.py", {}, None),
+        ("jax", 0.76, "python a.py", {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}, None),
+        ("vllm", 0.9, "VLLM::EngineCore", {}, "--gpu-memory-utilization"),
+        ("vllm", 0.3, "VLLM::EngineCore", {}, None),
+        ("sglang", 0.85, "sglang::scheduler", {}, "--mem-fraction-static"),
+        ("pytorch", 0.76, "python a.py", {}, None),
+    ],
+)
+def test_each_reservation_names_its_own_setting(framework, share, command, settings, setting):
+    job = process(1, 40960 * share, framework, command, software={"settings": settings})
+    found = findings("framework-reservation", snapshot(gpu(job)))
+    assert [(each.severity, setting in each.fix) for each in found] == [("info", True)] * bool(setting)
+
+
+@pytest.mark.parametrize(
+    ("facts", "card", "seconds", "fires"),
+    [
+        ({}, {}, range(12), True),
+        ({}, {}, range(9), False),
+        ({}, {}, [0, 1, 2, 30, 31], False),
+        ({"sm_percent": None}, {}, range(12), False),
+        ({"mps_role": "server"}, {}, range(12), False),
+        ({"mib": 500}, {}, range(12), False),
+        ({}, {"reading_age_seconds": 2}, range(12), False),
+        ({}, {"utilization_percent": 90}, range(12), False),
+    ],
+    ids=["idle", "not for long", "gap", "unmeasured", "MPS", "small", "old readings", "samples do not work"],
+)
+def test_an_idle_holder_needs_measured_idleness(facts, card, seconds, fires):
+    job = process(**{"mib": 20000, "sm_percent": 0} | facts)
+    assert bool(findings("idle-holder", *over_time(lambda _: gpu(job, **card), seconds), limits=SOON)) == fires
+
+
+def test_work_on_another_gpu_is_not_idleness():
+    cards = gpu(process(mib=20000, sm_percent=0)), gpu(process(mib=20000), index=1)
+    assert findings("idle-holder", *(snapshot(*cards, second=n) for n in range(12)), limits=SOON) == []
+
+
+@pytest.mark.parametrize(
+    ("mib_at", "fires"),
+    [
+        (lambda second: 5000 + 10 * second, True),
+        (lambda second: 5000 + second // 20 * 200, True),
+        (lambda second: 5000 if second < 200 else 20000, False),
+        (lambda second: 5000 + 10 * min(second, 200), False),
+        (lambda second: 5000 + 10 * (second % 100), False),
+        (lambda second: 5000 + second / 10, False),
+    ],
+    ids=["slope", "stairs", "step", "warm-up", "saw", "days away"],
+)
+def test_growth_is_a_slope(mib_at, fires):
+    found = findings("memory-growth", *over_time(lambda second: gpu(process(mib=mib_at(second))), range(0, 330, 3)))
+    assert ["in about 5" in each.summary for each in found] == [True] * fires  # some 32,700 MiB at 10 a second
+
+
+@pytest.mark.parametrize(
+    ("card", "fires"),
+    [(gpu(other_mib=32000), True), (gpu(other_mib=900), False), (gpu(other_mib=32000, name="NVIDIA GH200"), False)],
+)
+def test_unattributed_memory_names_its_suspects(card, fires):
+    worker = Bystander(process=process(77, None, command="python worker.py"), holds_gpu_files=True)
+    found = findings("unattributed-memory", snapshot(card, bystanders=(worker,)))
+    assert ["worker.py (pid 77" in " ".join(each.evidence) for each in found] == [True] * fires

@@ -1,0 +1,72 @@
+import contextlib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gputop.config import LARGEST_FILE, parse_config
+from gputop.errors import UsageError
+
+TEXT = """# café
+[dashboard]
+group = "job"
+[findings.idle-holder]
+after_seconds = 5
+[findings.throttling]
+enabled = false
+"""
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "latin-1"])
+def test_how_it_was_saved_changes_nothing(encoding, newline):
+    config = parse_config(TEXT.replace("\n", newline).encode(encoding))
+    assert (config.group, config.limits.disabled) == ("job", {"throttling"})
+    assert (config.limits.after_seconds["idle-holder"], config.limits.after_seconds["cpu-fallback"]) == (5, 30)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[findings.idle-holdr]", r"findings.idle-holdr; the nearest valid one is findings.idle-holder$"),
+        ("[dashboard]\nread-only = true", r"is dashboard.read_only$"),
+        ("interval = 2", r"is dashboard.interval$"),
+        ("[findings.throttling]\nafter_seconds = 1", "unknown key findings.throttling.after_seconds"),
+        ("[findings.idle-holder]\nafter_seconds = true", "after_seconds must be a number"),
+        ("[dashboard]\ninterval = nan", "interval must be a number"),
+        ("[dashboard]\ngroup = [1]", "one of none, gpu"),
+        ("findings = 3", "must be a table"),
+        ("[dashboard]\nascii = yes", "broken TOML.*line 2.*ascii = yes"),
+        pytest.param("a = " + "[" * 50_000, "nested", id="deep value"),
+        pytest.param("a." * 50_000 + "a = 1", "nested", id="deep key"),
+        pytest.param("#" * (LARGEST_FILE + 1), "larger than 1 MiB", id="large"),
+    ],
+)
+def test_a_mistake_is_named(text, message):
+    with pytest.raises(UsageError, match=message):
+        parse_config(text.encode())
+
+
+@given(st.integers(0, len(TEXT)), st.binary(max_size=6))
+def test_damage_gives_a_configuration_or_one_clear_error(position, junk):
+    with contextlib.suppress(UsageError):
+        assert parse_config(TEXT.encode()[:position] + junk + TEXT.encode()[position + 2 :]).interval > 0
+
+
+def test_the_file_is_found_and_named(machine):
+    machine.add_gpu()
+    path = machine.configure("[findings")
+    result = machine.run("--once")
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
+    assert str(path) in result.stderr
+    machine.environment["GPUTOP_CONFIG"] = "/dev/null"
+    assert machine.run("--once").returncode == 0
+
+
+def test_flags_win_over_the_file(machine):
+    machine.add_gpu().attach(machine.start_job())
+    machine.configure('[dashboard]\nascii = true\ngroup = "user"')
+    plain, flagged = machine.terminal(), machine.terminal("--no-ascii", "--group", "job")
+    plain.wait_for("train.py", "by user")
+    flagged.wait_for("train.py", "by job")
+    assert (plain.raw.isascii(), flagged.raw.isascii()) == (True, False)
