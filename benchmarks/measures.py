@@ -28,12 +28,12 @@ def in_turns(measure, scene, commands, runs):
     return [statistics.median(figures) for figures in zip(*rounds[1:], strict=True)]
 
 
-def seconds_to_finish(scene, command):
+def seconds_to_finish(scene, command, shows=JOB_NAME):
     process = scene.machine.start(program=command)
     start = time.perf_counter()
     output, errors = process.communicate()
     seconds = time.perf_counter() - start
-    assert JOB_NAME in output, f"{command} showed no job:\n{output}{errors}"
+    assert shows in output, f"{command} did not show {shows}:\n{output}{errors}"
     return seconds
 
 

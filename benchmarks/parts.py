@@ -40,6 +40,13 @@ def crowd(options):
 
 
 @part
+def run(options):
+    with scenes.server() as scene:
+        scene.machine.add_gpu()
+        yield against_a_snapshot("`run -- echo`", scene, ["run", "--", "echo", scenes.JOB_NAME], options)
+
+
+@part
 def soak(options):
     with scenes.empty_machine() as machine:
         for resource in run_soak(machine, options.samples):
@@ -55,6 +62,14 @@ def snapshot_seconds(scene, options):
     ours, theirs = dashboards(options)
     commands = [*ours, "--once", "--json"], [*theirs, "-1"]
     return measures.in_turns(measures.seconds_to_finish, scene, commands, options.runs)
+
+
+def against_a_snapshot(title, scene, arguments, options, shows=scenes.JOB_NAME):
+    commands = ([GPUTOP, *arguments], shows), ([GPUTOP, "--once", "--json"], scenes.JOB_NAME)
+    medians = measures.in_turns(
+        lambda scene, pair: measures.seconds_to_finish(scene, *pair), scene, commands, options.runs
+    )
+    return compared(f"{title}, against one snapshot", "{:.3f} s", *medians)
 
 
 def running_rows(title, scene, options):

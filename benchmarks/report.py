@@ -2,18 +2,18 @@
 
 from typing import NamedTuple
 
-HEADING = "| Measure | gputop | nvitop | Ratio |\n| --- | ---: | ---: | ---: |"
+HEADING = "| Measure | gputop | nvitop, or as named | Ratio |\n| --- | ---: | ---: | ---: |"
 
 
 class Row(NamedTuple):
     measure: str
     gputop: str
-    nvitop: str = ""
+    peer: str = ""
     ratio: str = ""
     failed: bool = False
 
     def markdown(self):
-        return f"| {self.measure} | {self.gputop} | {self.nvitop} | {self.ratio} |"
+        return f"| {self.measure} | {self.gputop} | {self.peer} | {self.ratio} |"
 
 
 def compared(measure, form, ours, theirs):

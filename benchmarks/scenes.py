@@ -35,7 +35,7 @@ class Scene:
 
     def change_readings(self):
         between = self._random.randint
-        for gpu in self.machine.driver.gpus:
+        for gpu in (gpu for gpu in self.machine.driver.gpus if gpu.listings):
             gpu.utilization, gpu.memory_utilization = between(70, 100), between(30, 60)
             gpu.temperature, gpu.power_watts = between(62, 70), between(450, 690)
             share = gpu.utilization // len(gpu.listings)

@@ -5,13 +5,30 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gputop.api import snapshot
-    from gputop.errors import GputopError
+    from gputop.claims.api import Claim, claim
+    from gputop.errors import CudaAlreadyStarted, GputopError, NotEnoughGpus
     from gputop.model import Finding, Gpu, MigDevice, Process, Snapshot
 
 __version__ = "0.1.0"
-__all__ = ["Finding", "Gpu", "GputopError", "MigDevice", "Process", "Snapshot", "snapshot"]
+__all__ = [
+    "Claim",
+    "CudaAlreadyStarted",
+    "Finding",
+    "Gpu",
+    "GputopError",
+    "MigDevice",
+    "NotEnoughGpus",
+    "Process",
+    "Snapshot",
+    "claim",
+    "snapshot",
+]
 
-_HOMES = {"snapshot": "api", "GputopError": "errors"}
+_HOMES = {
+    "snapshot": "api",
+    **dict.fromkeys(("claim", "Claim"), "claims.api"),
+    **dict.fromkeys(("GputopError", "NotEnoughGpus", "CudaAlreadyStarted"), "errors"),
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -7,11 +7,10 @@ from functools import lru_cache
 from gputop.collect.bystanders import Bystanders
 from gputop.collect.sampler import Sampler
 from gputop.config import load_config
-from gputop.errors import UsageError
 from gputop.model import Snapshot
 from gputop.monitor import Monitor
 from gputop.sources.live import Live
-from gputop.units import LONGEST_SECONDS
+from gputop.units import checked_timeout
 
 
 def snapshot(*, timeout: float = 5) -> Snapshot:
@@ -20,9 +19,7 @@ def snapshot(*, timeout: float = 5) -> Snapshot:
     NVML is started once, and later calls build on the history of earlier ones. `timeout` is how many seconds
     a GPU may stay silent.
     """
-    if not 0 < timeout <= LONGEST_SECONDS:
-        raise UsageError(f"timeout must be a positive number of seconds, not {timeout!r}")
-    monitor, lock = _monitor(os.getpid(), timeout)
+    monitor, lock = _monitor(os.getpid(), checked_timeout(timeout))
     with lock:
         return monitor.observe(timeout)[0].snapshot
 

@@ -1,8 +1,9 @@
 """Whether a GPU is sound, and whether it is free."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from gputop.model import Gpu
+from gputop.model import Claimant, Gpu, MigDevice, Process
 from gputop.text import counted
 from gputop.units import GIB, size_text
 
@@ -37,7 +38,7 @@ def hardware_faults(gpu: Gpu) -> Iterator[str]:
 def unexplained_bytes(gpu: Gpu) -> int:
     """The memory that no visible process holds, if it is too much to be the driver's overhead, and else 0."""
     size = gpu.memory_unattributed_bytes or 0
-    return size if size >= max(LEAST_UNEXPLAINED, LEAST_UNEXPLAINED_SHARE * (gpu.memory_total_bytes or 0)) else 0
+    return size if _is_large(size, gpu.memory_total_bytes) else 0
 
 
 def has_unexplained_work(gpu: Gpu) -> bool:
@@ -46,18 +47,102 @@ def has_unexplained_work(gpu: Gpu) -> bool:
     return (gpu.utilization_percent or 0) >= BUSY_PERCENT and not could_be_cause
 
 
-def why_not_free(gpu: Gpu) -> str | None:
-    """None if the GPU is sound and empty. A desktop does not count."""
+class Place(NamedTuple):
+    """Where a job can run: a whole GPU, or one MIG device."""
+
+    gpu: Gpu
+    mig: MigDevice | None = None
+
+    @property
+    def device(self) -> Gpu | MigDevice:
+        return self.mig or self.gpu
+
+    @property
+    def uuid(self) -> str:
+        return self.device.uuid or ""
+
+    @property
+    def label(self) -> str:
+        part = f"'s MIG device {self.mig.profile or self.mig.index}" if self.mig else ""
+        return f"GPU {self.gpu.index}{part}"
+
+    @property
+    def processes(self) -> tuple[Process, ...]:
+        return tuple(p for p in self.gpu.processes or () if not self.mig or p.mig_uuid == self.mig.uuid)
+
+    @property
+    def claims(self) -> list[Claimant]:
+        return [claim for claim in self.gpu.claims if not self.mig or claim.mig_uuid in (None, self.mig.uuid)]
+
+    @property
+    def capacity(self) -> int | None:
+        """What would be free if nothing were used."""
+        used, free = self.device.memory_used_bytes, self.device.memory_free_bytes
+        return None if used is None or free is None else used + free
+
+    @property
+    def spare(self) -> int | None:
+        """What is free, less what claims may still take."""
+        promised = sum(max((claim.memory_bytes or 0) - claim.taken_bytes, 0) for claim in self.claims)
+        free = self.device.memory_free_bytes
+        return None if free is None else max(free - promised, 0)
+
+    @property
+    def fullness(self) -> float:
+        return 1 - (self.spare or 0) / self.capacity if self.capacity else 0
+
+
+def places_of(gpus: Iterable[Gpu]) -> list[Place]:
+    """MIG devices stand in for their parent."""
+    return [Place(gpu, mig) for gpu in gpus for mig in gpu.mig_devices or (None,)]
+
+
+def obstacle(place: Place, size: int | None = None) -> str | None:
+    """Why a job cannot have the place to itself, or with a `size`, cannot have that much of it."""
+    if reason := _unsoundness(place):
+        return reason
+    if claim := next((claim for claim in place.claims if size is None or claim.memory_bytes is None), None):
+        return f"it is claimed by {claim.name or 'a job'} (pid {claim.pid}, {claim.user})"
+    if not place.mig and has_unexplained_work(place.gpu) and not any(p.computes for p in place.processes):
+        return "it is busy with work that cannot be seen from here"
+    return _occupation(place) if size is None else _lack_of_room(place, size)
+
+
+def _unsoundness(place: Place) -> str | None:
+    gpu = place.gpu
     if gpu.state != "ok":
         return f"it is {gpu.state}"
     if gpu.processes is None or gpu.processes_partial or gpu.reading_age_seconds:
         return "its processes cannot be read"
+    # Unified memory has no figures of its own, and is none the worse for it.
+    if place.capacity is None and (place.mig or gpu.unavailable.get("memory_free_bytes") != "not-supported"):
+        return "its memory cannot be read"
     if fault := next(hardware_faults(gpu), None):
         return f"it has a hardware error: {fault}"
     if gpu.compute_mode == "prohibited":
         return "compute is prohibited on it"
-    if any(process.computes for process in gpu.processes):
+    return "it is in MIG mode" if gpu.mig_enabled and not place.mig else None
+
+
+def _occupation(place: Place) -> str | None:
+    """A desktop does not count."""
+    if any(process.computes for process in place.processes):
         return "it is in use"
-    if size := unexplained_bytes(gpu):
-        return f"{size_text(size)} are used by no visible process"
-    return "it is busy with work that cannot be seen from here" if has_unexplained_work(gpu) else None
+    unowned = (place.device.memory_used_bytes or 0) - sum(p.gpu_memory_bytes or 0 for p in place.processes)
+    if _is_large(unowned, place.device.memory_total_bytes):
+        return f"{size_text(unowned)} are used by no visible process"
+    return None
+
+
+def _lack_of_room(place: Place, size: int) -> str | None:
+    is_taken = place.claims or any(process.computes for process in place.processes)
+    has_mps = any(process.mps_role == "server" for process in place.processes)
+    if (place.gpu.compute_mode or "").startswith("exclusive") and is_taken and not has_mps:
+        return "it is in exclusive mode, and taken"
+    if place.spare is None:
+        return "its free memory is unknown"
+    return f"only {size_text(place.spare)} are free{' of claims' * bool(place.claims)}" if place.spare < size else None
+
+
+def _is_large(size: int, total: int | None) -> bool:
+    return size >= max(LEAST_UNEXPLAINED, LEAST_UNEXPLAINED_SHARE * (total or 0))

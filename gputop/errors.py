@@ -30,3 +30,15 @@ class DriverError(GputopError):
         self.code = code
         self.module_version = module_version
         self.library_version = library_version
+
+
+class NotEnoughGpus(GputopError):
+    """The GPUs that were asked for cannot be had. The message says who has them."""
+
+
+class NoDriver(NotEnoughGpus):
+    """There are none at all, and the message says why."""
+
+
+class CudaAlreadyStarted(GputopError, RuntimeError):
+    """It is too late for this process to choose its GPUs."""

@@ -50,5 +50,4 @@ class Filters(NamedTuple):
 def _is_named(gpu: Gpu, wanted: str) -> bool:
     if wanted.isdecimal():
         return wanted.lstrip("0") == str(gpu.index).lstrip("0")
-    uuids = (uuid.lower() for uuid in (gpu.uuid, *(mig.uuid for mig in gpu.mig_devices)) if uuid)
-    return len(wanted) > len("GPU-") and any(uuid.startswith(wanted.lower()) for uuid in uuids)
+    return len(wanted) > len("GPU-") and any(uuid.lower().startswith(wanted.lower()) for uuid in gpu.uuids)

@@ -78,6 +78,31 @@ class Bystander:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Claimant:
+    """Who holds a GPU through gputop. `memory_bytes` is None for the whole, and `taken_bytes` is in use so far."""
+
+    pid: int
+    user: str | None = None
+    name: str | None = None
+    mig_uuid: str | None = None
+    memory_bytes: int | None = None
+    taken_bytes: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Waiter:
+    """Who queues for GPUs through gputop. `uuids` are those that would suit."""
+
+    pid: int
+    user: str | None = None
+    since: datetime
+    gpu_count: int
+    memory_bytes: int | None = None
+    uuids: tuple[str, ...] = ()
+    suspended: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class MigDevice:
     """A part of a GPU. Its processes are in the parent's list."""
 
@@ -133,9 +158,15 @@ class Gpu:
     pcie_width_max: int | None = None
     mig_enabled: bool | None = None
     mig_devices: tuple[MigDevice, ...] = ()
+    claims: tuple[Claimant, ...] = ()
     processes: tuple[Process, ...] | None = None
     processes_partial: bool = False
     unavailable: Mapping[str, str] = field(default_factory=dict, hash=False)
+
+    @property
+    def uuids(self) -> list[str]:
+        """Its own and its MIG devices', as far as they are known."""
+        return [uuid for uuid in (self.uuid, *(mig.uuid for mig in self.mig_devices)) if uuid]
 
     @property
     def generation(self) -> int | None:
@@ -185,6 +216,7 @@ class Snapshot:
     cuda_version: str | None = None
     system: System | None = None
     gpus: tuple[Gpu, ...] = ()
+    waiters: tuple[Waiter, ...] = ()
     bystanders: tuple[Bystander, ...] = ()
     findings: tuple[Finding, ...] = ()
 

@@ -23,6 +23,24 @@ def parse_seconds(text: str) -> float:
     return seconds
 
 
+def checked_timeout(timeout: object) -> float:
+    if not isinstance(timeout, (int, float)) or not 0 < timeout <= LONGEST_SECONDS:
+        raise UsageError(f"timeout must be a positive number of seconds, not {timeout!r}")
+    return timeout
+
+
+def parse_size(text: str) -> int:
+    """'10GiB', '10G', '10 gb' or '1.5g', all in powers of 1024."""
+    match = re.fullmatch(rf"\s*{_NUMBER}\s*(?:([kmgt])(?:i?b|i)?)?\s*", text.lower(), re.ASCII)
+    if not match:
+        raise UsageError(f"{text!r} is not a size such as 10GiB or 512M")
+    if not match[2]:
+        raise UsageError(f"{text!r} needs a unit, as in {match[1]}GiB or {match[1]}MiB")
+    if not (size := round(float(match[1]) * (KIB << 10 * "kmgt".index(match[2])))):
+        raise UsageError(f"{text!r} is no memory at all")
+    return size
+
+
 def mebibytes(size: float) -> str:
     """The unit of nvidia-smi, so that a figure can be compared with it."""
     return f"{round(size / MIB):,} MiB"

@@ -3,12 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from gputop.model import Gpu, MigDevice
+from gputop.availability import Place
+from gputop.model import Gpu
 
 VARIABLE = "CUDA_VISIBLE_DEVICES"
 WAYS_TO_HIDE = ("", "none", "nodevfiles", "void", "cpu")
-
-Place = tuple[Gpu, MigDevice | None]
 
 
 def hides_on_purpose(value: str) -> bool:
@@ -33,11 +32,11 @@ def visible(value: str, gpus: Sequence[Gpu]) -> list[Place]:
 
 def _named(entry: str, gpus: Sequence[Gpu]) -> list[Place]:
     if index := re.match(r"[0-9]{1,9}", entry):
-        return [(gpu, None) for gpu in gpus if gpu.index == int(index[0])]
+        return [Place(gpu) for gpu in gpus if gpu.index == int(index[0])]
     if entry.startswith("GPU-"):
-        return [(gpu, None) for gpu in gpus if (gpu.uuid or "").startswith(entry)]
+        return [Place(gpu) for gpu in gpus if (gpu.uuid or "").startswith(entry)]
     return [
-        (gpu, mig)
+        Place(gpu, mig)
         for gpu in gpus
         for mig in gpu.mig_devices
         if entry == f"MIG-{gpu.uuid}/{mig.gpu_instance_id}/{mig.compute_instance_id}"

@@ -15,7 +15,7 @@ def test_the_shipped_schema_is_the_models():
 
 def test_each_reading_of_a_gpu_is_described():
     structure = {"index", "state", "reading_age_seconds", "mig_devices", "processes", "processes_partial"}
-    assert {f.name for f in fields(Gpu)} - {f.name for f in GPU_FIELDS} == {*structure, "unavailable"}
+    assert {f.name for f in fields(Gpu)} - {f.name for f in GPU_FIELDS} == {*structure, "claims", "unavailable"}
 
 
 def test_a_step_of_history_is_a_mean_and_missed_time_is_a_gap():

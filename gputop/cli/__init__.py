@@ -9,18 +9,18 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from gputop.cli import status
-from gputop.cli.arguments import parse
-from gputop.errors import UsageError
+from gputop.cli.arguments import is_this_machine, parse
+from gputop.errors import NoDriver, NotEnoughGpus, UsageError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if sys.stdout is None:
-        return status.fail(status.NO_SNAPSHOT, "standard output is closed")
     gc.set_threshold(10_000)  # imports make many objects and no garbage
     atexit.register(gc.freeze)  # nor is there need for a last collection
     try:
         options = parse(sys.argv[1:] if argv is None else argv)
-        if not options.demo:
+        if sys.stdout is None and options.command != "run":
+            return status.fail(status.NO_SNAPSHOT, "standard output is closed")
+        if is_this_machine(options):
             from gputop.collect.nvml import start_driver
 
             start_driver()  # the rest is imported while the driver starts
@@ -30,6 +30,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return exit_status
     except UsageError as error:
         return status.fail(status.WRONG_USAGE, error)
+    except NotEnoughGpus as error:
+        status.say(str(error))
+        return status.NO_SNAPSHOT if isinstance(error, NoDriver) else status.TOO_FEW_GPUS
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:

@@ -1,12 +1,13 @@
 """The command line."""
 
 import argparse
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeVar
 
 from gputop import __version__
 from gputop.errors import UsageError
-from gputop.units import SHORTEST_INTERVAL, parse_seconds
+from gputop.units import SHORTEST_INTERVAL, parse_seconds, parse_size
 
 T = TypeVar("T")
 
@@ -30,6 +31,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    arguments, program = _split_off_program(arguments)
     parser = Parser(
         prog="gputop",
         usage="%(prog)s [options] [COMMAND ...]",
@@ -45,7 +47,26 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     options = argparse.Namespace(**DEFAULTS | vars(parser.parse_args(arguments)))
     if options.count and (options.once or not options.json):
         parser.error("--count goes with --json, and not with --once")
+    if options.command == "run":
+        options.program = options.program + program if options.program else program[1:]
+        if not options.program:
+            parser.error("run needs a command, as in: gputop run -- python train.py")
+        if not is_this_machine(options):
+            parser.error("run works on this machine only")
+    if options.command in ("pick", "run") and (options.id or options.user or options.pid):
+        parser.error(f"{options.command} takes no filter; CUDA_VISIBLE_DEVICES limits its choice")
     return options
+
+
+def is_this_machine(options: argparse.Namespace) -> bool:
+    return not options.demo
+
+
+def _split_off_program(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
+    """What follows `run ... --` is none of ours, and argparse would drop a second `--` from it."""
+    if "--" not in arguments or "run" not in arguments[: (end := arguments.index("--"))]:
+        return list(arguments), []
+    return list(arguments[:end]), list(arguments[end:])
 
 
 def _add_show(parser: Parser) -> None:
@@ -70,12 +91,41 @@ def _add_doctor(parser: Parser) -> None:
     _add_filters(parser)
 
 
-COMMANDS = {"doctor": ("every finding in full; status 3 if there is a warning or worse", _add_doctor)}
+def _add_request(parser: Parser) -> None:
+    add = parser.add_argument
+    add("-n", dest="gpus", type=_positive, default=1, metavar="N", help="how many GPUs (1)")
+    add("--free", type=_checked(parse_size), default=None, metavar="SIZE", help="share GPUs that have so much free")
+
+
+def _add_pick(parser: Parser) -> None:
+    _add_request(parser)
+    parser.add_argument("--index", action="store_true", default=False, help="print NVML's indices, not UUIDs")
+    _add_source(parser)
+
+
+def _add_run(parser: Parser) -> None:
+    parser.usage = "gputop run [-n N] [--free SIZE] [--wait[=TIME]] -- COMMAND ..."
+    _add_request(parser)
+    add = parser.add_argument
+    add("--wait", nargs="?", type=_checked(parse_seconds), const=math.inf, default=0, metavar="TIME", help="queue")
+    _add_timeout(add)
+    add("program", nargs=argparse.REMAINDER, default=[], metavar="COMMAND", help="what gputop becomes")
+
+
+COMMANDS = {
+    "doctor": ("every finding in full; status 3 if there is a warning or worse", _add_doctor),
+    "run": ("claim free GPUs and run a command on them", _add_run),
+    "pick": ("print free GPUs, and hold nothing; status 75 if there are too few", _add_pick),
+}
 
 
 def _add_source(parser: Parser) -> None:
     add = parser.add_argument_group("source (this machine, unless told otherwise)").add_argument
     add("--demo", action="store_true", help="a simulated machine, which needs no driver")
+    _add_timeout(add)
+
+
+def _add_timeout(add: Callable[..., object]) -> None:
     add("--timeout", type=_seconds, metavar="SECONDS", help="how long a GPU may stay silent (5)")
 
 
@@ -89,11 +139,20 @@ def _add_filters(parser: Parser) -> None:
         group.add_argument(short, long, type=_list_of(kind), action="extend", metavar=metavar, help=text)
 
 
+def _checked(parse_value: Callable[[str], T]) -> Callable[[str], T]:
+    """argparse would put words of its own in place of the message."""
+
+    def convert(text: str) -> T:
+        try:
+            return parse_value(text)
+        except UsageError as error:
+            raise argparse.ArgumentTypeError(error) from None
+
+    return convert
+
+
 def _seconds(text: str) -> float:
-    try:
-        seconds = parse_seconds(text)
-    except UsageError as error:
-        raise argparse.ArgumentTypeError(error) from None
+    seconds = _checked(parse_seconds)(text)
     if seconds < SHORTEST_INTERVAL:
         raise argparse.ArgumentTypeError(f"{text!r} is too short: the least is {SHORTEST_INTERVAL} s")
     return seconds

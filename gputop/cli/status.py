@@ -2,16 +2,23 @@
 
 import sys
 
+from gputop.text import clip, printable
+
 OK = 0
 NO_SNAPSHOT = 1
 WRONG_USAGE = 2
 FINDINGS = 3
 CRASH = 70
+TOO_FEW_GPUS = 75
+CANNOT_START, NOT_FOUND = 126, 127
 
 
 def fail(status: int, cause: object) -> int:
     """Names the cause in one line."""
-    from gputop.text import clip, printable
-
-    print(f"gputop: {clip(printable(str(cause)), 1000)}", file=sys.stderr)
+    say(clip(printable(str(cause)), 1000))
     return status
+
+
+def say(news: str) -> None:
+    if sys.stderr:
+        print(f"gputop: {news}", file=sys.stderr, flush=True)

@@ -88,13 +88,7 @@ class Bystanders:
     def _relative(self, pid: int, computing: set[int]) -> int | None:
         """An ancestor or a child that is on a GPU: this one then loads its data, or leads it."""
         children = (job for job in computing if job in self._stats and self._stats[job].parent_pid == pid)
-        return next((job for job in self._ancestors(pid) if job in computing), None) or min(children, default=None)
-
-    def _ancestors(self, pid: int) -> Iterator[int]:
-        for _ in self._stats:  # bounded, since reused pids could form a ring
-            if (stat := self._stats.get(pid)) is None:
-                return
-            yield (pid := stat.parent_pid)
+        return next((job for job in procfs.lineage(pid) if job in computing), None) or min(children, default=None)
 
 
 def _pids() -> Iterator[int]:

@@ -2,9 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 
 from gputop import commands
 from gputop.collect import procfs
@@ -14,7 +12,6 @@ from gputop.model import Process, ProcessDetails, Traffic
 from gputop.text import clip
 from gputop.units import KIB
 
-MOST_ANCESTORS = 64
 NVLINK_SENT, NVLINK_RECEIVED, ALL_LINKS = 138, 139, 0xFFFFFFFF
 NVLINK_WINDOW_SECONDS = 0.25
 
@@ -27,13 +24,8 @@ def process_details(process: Process) -> ProcessDetails | None:
     command = commands.masked(procfs.arguments(process.pid))
     if (stat := procfs.stat(process.pid)) is None or stat.start_time != process.start_time:
         return None
-    return ProcessDetails(command, directory, tuple(islice(_ancestors(stat.parent_pid), MOST_ANCESTORS)))
-
-
-def _ancestors(pid: int) -> Iterator[tuple[int, str]]:
-    while stat := procfs.stat(pid):
-        yield pid, clip(commands.masked(procfs.arguments(pid)) or stat.comm, 300)
-        pid = stat.parent_pid
+    ancestors = ((pid, clip(commands.masked(procfs.arguments(pid)), 300)) for pid in procfs.lineage(stat.parent_pid))
+    return ProcessDetails(command, directory, tuple(ancestors))
 
 
 def traffic(driver: Driver, index: int) -> Traffic:

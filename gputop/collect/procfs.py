@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timezone
 from functools import cache
@@ -10,11 +11,13 @@ from typing import NamedTuple
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 CHUNK_BYTES = 16384
+DEEPEST_LINEAGE = 64
 INITIAL_PID_NAMESPACE = "pid:[4026531836]"
 
 
 class Stat(NamedTuple):
     comm: str
+    is_stopped: bool
     parent_pid: int
     cpu_ticks: int
     threads: int
@@ -54,6 +57,7 @@ def stat(pid: int) -> Stat | None:
         return None
     return Stat(
         start.partition(b"(")[2].decode(errors="replace"),
+        cells[0] in b"Tt",
         int(cells[1]),
         int(cells[11]) + int(cells[12]),
         int(cells[17]),
@@ -83,13 +87,25 @@ def thread_names(pid: int) -> set[str]:
     return set()
 
 
-def holds_gpu_file(pid: int) -> bool:
+def lineage(pid: int) -> Iterator[int]:
+    """The process, its parent, and so on."""
+    for _ in range(DEEPEST_LINEAGE):
+        if (found := stat(pid)) is None:
+            return
+        yield pid
+        pid = found.parent_pid
+
+
+def gpu_descriptors(pid: int) -> Iterator[int]:
     with suppress(OSError):
         for descriptor in os.listdir(f"/proc/{pid}/fd"):
             with suppress(OSError):
                 if os.readlink(f"/proc/{pid}/fd/{descriptor}").startswith(("/dev/nvidia", "/dev/dxg")):
-                    return True
-    return False
+                    yield int(descriptor)
+
+
+def holds_gpu_file(pid: int) -> bool:
+    return next(gpu_descriptors(pid), None) is not None
 
 
 @cache

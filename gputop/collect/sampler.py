@@ -6,12 +6,14 @@ from datetime import datetime, timezone
 
 from gputop.collect.assemble import assemble_gpu
 from gputop.collect.bystanders import Bystanders
+from gputop.collect.claims import ClaimReader
 from gputop.collect.gpu import GpuReader, Reading
 from gputop.collect.mps import ClientLists
 from gputop.collect.nvml import Driver, start_driver
 from gputop.collect.processes import ProcessTable
 from gputop.collect.system import SystemReader
 from gputop.errors import DriverError
+from gputop.ledger import read_ledger
 from gputop.model import Gpu, Snapshot
 
 
@@ -32,11 +34,12 @@ class Sampler:
         self._bystanders = bystanders
         self._timeout = timeout
         self._keep_seconds = keep_seconds
-        self._has_failed = False
+        self._has_failed = start_driver().has_failed
         self._readers: list[GpuReader] = []
         self._processes = ProcessTable()
         self._mps_clients = ProcessTable()
         self._client_lists = ClientLists()
+        self._claims = ClaimReader()
         self._system = SystemReader()
 
     def sample(self, patience: float) -> Snapshot:
@@ -54,7 +57,7 @@ class Sampler:
         gpus = self._with_processes([reader.finish(deadline) for reader in self._readers], patience)
         bystanders = self._bystanders.find(gpus, time.monotonic() + patience) if self._bystanders else ()
         blank = blank_snapshot()
-        return Snapshot(
+        snapshot = Snapshot(
             time=blank.time,
             host=blank.host,
             driver_version=driver.version,
@@ -63,6 +66,7 @@ class Sampler:
             gpus=gpus,
             bystanders=bystanders,
         )
+        return self._claims.add(snapshot, read_ledger(), time.monotonic() + patience)
 
     def _driver(self) -> Driver:
         start, self._has_failed = start_driver(again=self._has_failed), False

@@ -33,6 +33,10 @@ class Task(Generic[T]):
         self._thread.join(max(0, deadline - time.monotonic()))
         return self.finished is not None
 
+    @property
+    def has_failed(self) -> bool:
+        return self._error is not None
+
     def result(self) -> T:
         """What the finished function returned or raised."""
         if self._error:

@@ -105,7 +105,7 @@ def throttling(snapshot: Snapshot, history: History, limits: Limits) -> Iterator
             summary=f"GPU {gpu.index} is slowed down, because {SLOWDOWNS[reasons[0]]}.",
             evidence=(f"The driver's reasons are {listed(reasons)}.", *_vital_signs(gpu)),
             fix=step(
-                "Have its fans, filters and airflow checked. Meanwhile root can lower its power limit. To see the range:"
+                "Have its fans, filters and airflow checked. Meanwhile root can lower its power limit. See:"
                 if by_heat
                 else "Have its power supply, cables and cooling checked. These are its readings and limits:",
                 f"nvidia-smi -i {gpu.index} -q -d POWER,TEMPERATURE",

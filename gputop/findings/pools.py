@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from gputop.availability import Place, places_of
 from gputop.model import Gpu, MigDevice, Process, Snapshot
 from gputop.text import listed
 
@@ -16,7 +17,7 @@ class Pool(NamedTuple):
 
     @property
     def label(self) -> str:
-        return f"GPU {self.gpu.index}" + (f"'s MIG device {self.mig.profile or self.mig.index}" if self.mig else "")
+        return Place(self.gpu, self.mig).label
 
 
 class Holding(NamedTuple):
@@ -33,12 +34,10 @@ class Holding(NamedTuple):
 
 def pools(snapshot: Snapshot) -> Iterator[Pool]:
     """Those whose size is known."""
-    for gpu in snapshot.gpus:
-        for mig in gpu.mig_devices or (None,):
-            device = mig or gpu
-            if device.memory_total_bytes and device.memory_free_bytes is not None:
-                processes = tuple(p for p in gpu.processes or () if not mig or p.mig_uuid == mig.uuid)
-                yield Pool(gpu, mig, device.memory_total_bytes, device.memory_free_bytes, processes)
+    for place in places_of(snapshot.gpus):
+        total, free = place.device.memory_total_bytes, place.device.memory_free_bytes
+        if total and free is not None:
+            yield Pool(place.gpu, place.mig, total, free, place.processes)
 
 
 def holdings(snapshot: Snapshot, where: Callable[[Holding], object], least_share: float = 0) -> list[list[Holding]]:

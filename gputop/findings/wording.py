@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from gputop.model import Process
+from gputop.model import Claimant, Process
 from gputop.text import clip, listed, printable
 
 CODE_INDENT = "    "
 
 
-def who(process: Process) -> str:
+def who(process: Process | Claimant) -> str:
     """'train.py (pid 4370, ana)'."""
     if process.name is None:
-        return f"pid {process.pid}"
+        return f"pid {process.pid}" + (f" ({quoted(process.user)})" if process.user else "")
     user = f", {quoted(process.user)}" if process.user else ""
     return f"{clip(printable(process.name), 40)} (pid {process.pid}{user})"
 

@@ -40,7 +40,7 @@ def process_report(snapshot: Snapshot, verdict: Verdict, style: Style) -> str:
 
 
 def _unseen(snapshot: Snapshot, limits: Limits) -> Iterator[str]:
-    yield f"{listed([*NEED_WATCHING, 'Xid events'])} show only with time: leave the dashboard or `gputop --json` running."
+    yield f"{listed([*NEED_WATCHING, 'Xid events'])} show only with time: leave the dashboard running."
     closed = {p.pid for _, p in snapshot.placements() if p.software is None or p.software.settings is None}
     if closed:
         yield f"The libraries and settings of {counted(len(closed), 'process', 'processes')} are closed to you."

@@ -9,6 +9,7 @@ from gputop.history import History
 from gputop.model import Snapshot
 from gputop.monitor import Observation
 from gputop.view.alerts import CODE_MARGIN, Alert, Passage, in_full
+from gputop.view.claim_lines import claim_lines
 from gputop.view.gpu_rows import gpu_grid, gpu_lines
 from gputop.view.ink import Line, gap
 from gputop.view.look import Look
@@ -54,6 +55,8 @@ def snapshot_text(snapshot: Snapshot, style: Style) -> str:
     lines = [heading(snapshot)]
     if snapshot.gpus:
         lines += [[], *_gpus(snapshot, style), [], *_processes(snapshot, style)]
+    if claims := claim_lines([snapshot], brief=False):
+        lines += [[], *claims]
     return style.text([*lines, *finding_lines(snapshot, style)])
 
 

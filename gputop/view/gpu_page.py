@@ -1,8 +1,9 @@
 """All about one GPU."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from gputop.availability import why_not_free
+from gputop.availability import obstacle
 from gputop.fields import GPU_FIELDS, TRAFFIC_FIELDS, Field
 from gputop.model import Gpu, Traffic
 from gputop.monitor import Observation
@@ -10,6 +11,7 @@ from gputop.view import readings
 from gputop.view.alerts import Alert, Passage
 from gputop.view.board import Board, Hint
 from gputop.view.charts import captioned_charts
+from gputop.view.claim_lines import claim_lines
 from gputop.view.document import Document, finding_passages, labelled, section
 from gputop.view.ink import Line, amount, fit, joined
 from gputop.view.process_rows import clients_under_servers, process_grid, rows_of
@@ -45,7 +47,7 @@ class GpuPage(Document):
         if observation is None or not cards:
             yield Passage([[(f"GPU {self._index} is no longer shown.", "warning")]])
             return
-        card, gpu, reason = cards[0], cards[0].gpu, why_not_free(cards[0].gpu)
+        card, gpu, reason = cards[0], cards[0].gpu, obstacle(cards[0].place)
         title: Line = [(f"GPU {gpu.index}, {readings.short_name(gpu)}", "strong")]
         yield Passage(
             [joined([title, readings.status(card), [(reason, "dim")] if reason and not gpu.processes else []])]
@@ -54,6 +56,7 @@ class GpuPage(Document):
         yield section("Readings", self._readings(gpu, width))
         parts = ((part.profile or "", f"{part.uuid}") for part in gpu.mig_devices)
         yield section("MIG devices", labelled(parts, width))
+        yield section("Claims", claim_lines([replace(observation.snapshot, gpus=(gpu,))], brief=False))
         yield section("Processes", _processes(observation, gpu, width))
         yield from finding_passages(map(Alert, card.findings), width)
 

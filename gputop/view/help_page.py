@@ -27,7 +27,8 @@ HELP = {
         "it, and ▒ is held by no process that can be seen. Frameworks hold more than they use.",
         "TEMP POWER FAN": "The chip's temperature, the board's draw and its limit, the fan's speed.",
         "CLOCK": "The clock of the compute units (SMs).",
-        "STATE": "free: sound, with no compute process. Otherwise what matters most, or how old the readings are.",
+        "STATE": "free: sound, with no compute process and no claim by `gputop run`. Otherwise "
+        "what matters most, or how old the readings are.",
         "Charts": "From 0 to 100, with the newest at the right. Each column is the mean of four readings.",
     },
     "Processes": {

@@ -6,6 +6,7 @@ from gputop.monitor import Observation
 from gputop.text import printable
 from gputop.view import alerts
 from gputop.view.board import Board, Hint, Page, moved
+from gputop.view.claim_lines import claim_lines
 from gputop.view.findings_page import FindingsPage
 from gputop.view.gpu_area import GpuArea
 from gputop.view.gpu_page import GpuPage
@@ -98,11 +99,12 @@ class Overview(Page):
             alert_lines=sum(len(alerts.with_fix(alert, width)) for alert in found[:MOST_ALERTS]),
             rows=self.table.row_count,
         )
-        layout = plan(width, height, content)
+        claims = claim_lines(self.board.snapshots, brief=True)[: height // 8]
+        layout = plan(width, height - len(claims), content)
         lines = self._gpus.draw(self._cards, layout, width, self._observations[0].history.step_seconds)
         air: list[Line] = [[]] * (layout.table > len(self.table.entries) + 3)
         self._alerts_top = len(lines)
-        if brief := alerts.in_brief(found, width, layout.alerts):
+        if brief := alerts.in_brief(found, width, layout.alerts) + claims:
             lines += [*air, *brief]
         lines += air
         self._table_top = len(lines)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from gputop.availability import why_not_free
+from gputop.availability import Place, obstacle
 from gputop.history import GpuTrack
 from gputop.model import Finding, Gpu, MigDevice, Process
 from gputop.monitor import Observation
@@ -33,8 +33,8 @@ class Card(NamedTuple):
     mig: MigDevice | None = None
 
     @property
-    def device(self) -> Gpu | MigDevice:
-        return self.mig or self.gpu
+    def place(self) -> Place:
+        return Place(self.gpu, self.mig)
 
     def parts(self) -> list["Card"]:
         return [self._replace(mig=mig) for mig in self.gpu.mig_devices]
@@ -71,8 +71,7 @@ def status(card: Card) -> Line:
     if gpu.reading_age_seconds >= 1:
         return [(f"{duration_text(gpu.reading_age_seconds)} old", "warning")]
     if card.mig:
-        in_use = any(process.mig_uuid == card.mig.uuid for process in gpu.processes or ())
-        return [("in use", "dim")] if in_use else [] if gpu.processes is None else [("free", "good")]
+        return _availability(card.place)
     for finding in card.findings:
         if finding.severity != "info" and finding.id in FINDING_WORDS:
             return [(FINDING_WORDS[finding.id], SEVERITY_INKS[finding.severity])]
@@ -82,11 +81,17 @@ def status(card: Card) -> Line:
         return [("waiting" if gpu.unavailable.get("processes") == "pending" else "unknown", "dim")]
     if any(process.mps_role for process in gpu.processes):
         return [("MPS", "accent")]
-    return [("in use", "dim")] if why_not_free(gpu) else [("free", "good")]
+    return _availability(card.place)
+
+
+def _availability(place: Place) -> Line:
+    if place.claims:
+        return [("claimed", "accent")]
+    return [("in use" if place.processes else "not free", "dim")] if obstacle(place) else [("free", "good")]
 
 
 def memory_text(card: Card) -> Line:
-    used, total = card.device.memory_used_bytes, card.device.memory_total_bytes
+    used, total = card.place.device.memory_used_bytes, card.place.device.memory_total_bytes
     if used is None or total is None:
         return UNKNOWN
     return [(f"{used / MIB:.0f}", "plain"), (f"/{total / MIB:.0f} MiB", "dim")]
@@ -94,7 +99,7 @@ def memory_text(card: Card) -> Line:
 
 def memory_bar(card: Card, cells: int) -> Line:
     """Split by process. Then comes what filters or the driver hide, and last what nobody is known to hold."""
-    used, total = card.device.memory_used_bytes, card.device.memory_total_bytes
+    used, total = card.place.device.memory_used_bytes, card.place.device.memory_total_bytes
     if used is None or not total:
         return []
     shares: list[Part] = [

@@ -1,0 +1,79 @@
+"""`gputop.claim()`."""
+
+import math
+import os
+import sys
+from typing import Any
+
+from gputop.claims.acquire import Acquisition
+from gputop.claims.choice import Request
+from gputop.claims.holding import Hold
+from gputop.collect.cuda import has_started_cuda
+from gputop.errors import CudaAlreadyStarted, UsageError
+from gputop.units import MIB, checked_timeout, parse_seconds, parse_size
+from gputop.visibility import VARIABLE
+
+
+class Claim:
+    """Held until `release`, the end of a `with` block or the end of the process, whether or not it is kept."""
+
+    def __init__(self, uuids: tuple[str, ...], hold: Hold) -> None:
+        self.uuids = uuids
+        self._hold: Hold | None = hold
+        self._before = os.environ.get(VARIABLE)
+        os.environ[VARIABLE] = ",".join(uuids)
+
+    def release(self) -> None:
+        """Gives the GPUs up, and restores CUDA_VISIBLE_DEVICES. A second call does nothing."""
+        if self._hold is None:
+            return
+        self._hold.release()
+        self._hold = None
+        if self._before is None:
+            os.environ.pop(VARIABLE, None)
+        else:
+            os.environ[VARIABLE] = self._before
+
+    def __enter__(self) -> "Claim":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def __repr__(self) -> str:
+        return f"<gputop.Claim {','.join(self.uuids)}{'' if self._hold else ', released'}>"
+
+
+def claim(
+    n: int = 1, *, free: str | int | None = None, wait: float | str | bool | None = None, timeout: float = 5
+) -> Claim:
+    """Holds `n` GPUs and sets CUDA_VISIBLE_DEVICES to them. Call it before anything starts CUDA.
+
+    With `free`, such as "10GiB", a GPU may be shared if it has that much to spare. `wait` is how long to queue:
+    seconds, a text such as "10m", or True for as long as it takes. Raises `NotEnoughGpus`.
+    """
+    if type(n) is not int or n < 1:
+        raise UsageError(f"the number of GPUs must be a whole number above 0, not {n!r}")
+    request, seconds = Request(n, _size(free), os.environ.get(VARIABLE)), _seconds(wait)
+    if has_started_cuda():
+        raise CudaAlreadyStarted(
+            f"this process has already started CUDA, so setting {VARIABLE} would do nothing: "
+            "call gputop.claim() before the first use of TensorFlow, PyTorch or JAX"
+        )
+    places, hold = Acquisition(request, checked_timeout(timeout)).claim(seconds, _report)
+    return Claim(tuple(place.uuid for place in places), hold)
+
+
+def _size(free: Any) -> int | None:
+    """A number is bytes, unless it is so small that another unit must have been meant."""
+    return free if free is None or (type(free) is int and free >= MIB) else parse_size(str(free))
+
+
+def _seconds(wait: Any) -> float:
+    if wait is True or wait == math.inf:
+        return math.inf
+    return parse_seconds(f"{wait:f}" if isinstance(wait, float) else str(wait)) if wait else 0
+
+
+def _report(news: str) -> None:
+    print(f"gputop: {news}", file=sys.stderr, flush=True)

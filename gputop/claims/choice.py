@@ -1,0 +1,109 @@
+"""Which GPUs a request gets. It is pure: the claims and the queue are in the snapshot."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import NamedTuple
+
+from gputop.availability import Place, obstacle, places_of
+from gputop.ledger import UUID
+from gputop.model import Claimant, Gpu, Snapshot, Waiter
+from gputop.visibility import visible
+
+Links = Callable[[Sequence[Place]], Mapping[int, set[str]]]
+"""For GPUs by their index, the bus ids at the far ends of their NVLinks. It is asked only when that matters."""
+
+
+class Request(NamedTuple):
+    """With no `size`, whole GPUs are wanted. `inherited` is the caller's CUDA_VISIBLE_DEVICES."""
+
+    gpu_count: int = 1
+    size: int | None = None
+    inherited: str | None = None
+    by_index: bool = False
+
+
+class Choice(NamedTuple):
+    """`places` is empty unless the request is met. `obstacles` has every place, with None for the usable."""
+
+    places: list[Place]
+    obstacles: list[tuple[Place, str | None]]
+
+
+def choose(request: Request, snapshot: Snapshot, links: Links = lambda places: {}) -> Choice:
+    """All waiters in the snapshot are served first."""
+    places, held_back = _after_the_queue(snapshot)
+    obstacles = [
+        (place, never(request, place, snapshot) or obstacle(place, request.size) or held_back.get(place.uuid))
+        for place in places
+    ]
+    usable = [place for place, reason in obstacles if reason is None]
+    return Choice(_best(usable, request.gpu_count, links, snapshot.gpus), obstacles)
+
+
+def never(request: Request, place: Place, snapshot: Snapshot) -> str | None:
+    """Why no wait would make the place suit the request."""
+    if request.inherited is not None:
+        given = visible(request.inherited, snapshot.gpus)
+        if not any(gpu.index == place.gpu.index and mig in (None, place.mig) for gpu, mig in given):
+            return "it is outside your CUDA_VISIBLE_DEVICES"
+    if place.mig and request.by_index:
+        return "a MIG device has no index"
+    if place.mig and request.gpu_count > 1:
+        return "CUDA can use a MIG device only by itself"
+    if not re.fullmatch(UUID, place.uuid, re.ASCII):
+        return obstacle(place, request.size) or "its UUID cannot be read"
+    if request.size and place.capacity is not None and request.size > place.capacity:
+        return "it is too small"
+    return None
+
+
+def _after_the_queue(snapshot: Snapshot) -> tuple[list[Place], dict[str, str]]:
+    """A waiter that can be served now is taken to have claimed. Any other holds back all that it could use."""
+    places = places_of(snapshot.gpus)
+    held_back: dict[str, str] = {}
+    for waiter in (waiter for waiter in snapshot.waiters if not waiter.suspended):
+        suitable = (place for place in places if place.uuid in waiter.uuids and place.uuid not in held_back)
+        usable = [place for place in suitable if obstacle(place, waiter.memory_bytes) is None]
+        if served := {place.uuid for place in _best(usable, waiter.gpu_count, lambda places: {})}:
+            places = [_claimed(place, waiter) if place.uuid in served else place for place in places]
+        else:
+            held_back = dict.fromkeys(waiter.uuids, f"pid {waiter.pid} ({waiter.user}) waits for it") | held_back
+    return places, held_back
+
+
+def _claimed(place: Place, waiter: Waiter) -> Place:
+    mig_uuid = place.mig.uuid if place.mig else None
+    claim = Claimant(pid=waiter.pid, user=waiter.user, mig_uuid=mig_uuid, memory_bytes=waiter.memory_bytes)
+    return place._replace(gpu=replace(place.gpu, claims=(*place.gpu.claims, claim)))
+
+
+def _best(usable: list[Place], count: int, links: Links, gpus: Sequence[Gpu] = ()) -> list[Place]:
+    if len(usable) < count:
+        return []
+    emptiest = sorted(usable, key=lambda place: (round(place.fullness, 3), -(place.spare or 0)))
+    ends = links(usable) if 1 < count < len(usable) else {}
+    if not any(ends.values()):
+        return sorted(emptiest[:count], key=lambda place: place.gpu.index)
+
+    bus_ids = {(gpu.bus_id or "").upper() for gpu in gpus}
+
+    def joined(pairs: Iterable[tuple[Place, Place]]) -> int:
+        return sum(_are_joined(one, other, ends, bus_ids) for one, other in pairs)
+
+    def grown_from(first: Place) -> list[Place]:
+        group = [first]
+        while len(group) < count:
+            others = (place for place in emptiest if place not in group)
+            group.append(max(others, key=lambda place: joined((place, member) for member in group)))
+        return group
+
+    best = max(map(grown_from, emptiest), key=lambda group: joined(combinations(group, 2)))
+    return sorted(best, key=lambda place: place.gpu.index)
+
+
+def _are_joined(one: Place, other: Place, ends: Mapping[int, set[str]], gpus: set[str]) -> bool:
+    """Directly, or by a switch: a shared end that is not one of the `gpus`."""
+    ours, theirs = (ends.get(place.gpu.index, set()) for place in (one, other))
+    return (other.gpu.bus_id or "").upper() in ours or bool((ours & theirs) - gpus)

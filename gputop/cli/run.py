@@ -1,0 +1,58 @@
+"""`gputop run`: claims GPUs, and then becomes the command."""
+
+import errno
+import os
+import shutil
+import signal
+from argparse import Namespace
+from contextlib import suppress
+from typing import NoReturn
+
+from gputop.claims.acquire import Acquisition
+from gputop.claims.choice import Request
+from gputop.cli import status
+from gputop.collect import procfs
+from gputop.config import Config
+from gputop.visibility import VARIABLE
+
+
+def run(options: Namespace, config: Config) -> int:
+    program = options.program[0]
+    # Before the wait, so that a slip of the finger does not cost a place in the queue.
+    if (path := shutil.which(program)) is None:
+        if path := program if "/" in program and os.path.exists(program) else shutil.which(program, os.F_OK):
+            return status.fail(status.CANNOT_START, f"{path}: not an executable file")
+        return status.fail(status.NOT_FOUND, f"{program}: command not found")
+    request = Request(options.gpus, options.free, os.environ.get(VARIABLE))
+    places, hold = Acquisition(request, options.timeout).claim(options.wait, status.say)
+    hold.pass_on()
+    _undo_what_python_did()
+    os.environ[VARIABLE] = ",".join(place.uuid for place in places)
+    try:
+        _become(path, options.program)
+    except OSError as error:
+        is_missing = error.errno == errno.ENOENT
+        return status.fail(status.NOT_FOUND if is_missing else status.CANNOT_START, f"{program}: {error.strerror}")
+
+
+def _undo_what_python_did() -> None:
+    """It ignores two signals and may set LC_CTYPE, and NVML has opened devices. `exec` would keep all that."""
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    if (original := procfs.read(os.getpid(), "environ")) is not None:
+        os.environb.pop(b"LC_CTYPE", None)
+        for name, _, value in (entry.partition(b"=") for entry in original.split(b"\0")):
+            if name == b"LC_CTYPE":
+                os.environb[name] = value
+    for descriptor in procfs.gpu_descriptors(os.getpid()):
+        with suppress(OSError):
+            os.set_inheritable(descriptor, False)
+
+
+def _become(path: str, arguments: list[str]) -> NoReturn:
+    try:
+        os.execv(path, arguments)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+    os.execv("/bin/sh", ["sh", path, *arguments[1:]])  # a script with no #! line, as a shell would run it

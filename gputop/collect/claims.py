@@ -1,0 +1,67 @@
+"""Adds the ledger's claims and waiters to a snapshot."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime, timezone
+
+from gputop.collect import procfs
+from gputop.collect.processes import Facts, ProcessTable, user_name
+from gputop.ledger import CLAIM, WAIT, Entry
+from gputop.model import Claimant, Gpu, Snapshot, Waiter
+from gputop.units import MIB
+
+
+class ClaimReader:
+    def __init__(self) -> None:
+        self._table = ProcessTable(pids_are_local=True)
+
+    def add(self, snapshot: Snapshot, entries: Sequence[Entry], deadline: float) -> Snapshot:
+        """Whatever claims and waiters it had are replaced."""
+        claims = [entry for entry in entries if entry.kind == CLAIM]
+        facts = self._table.describe({claim.pid for claim in claims}, deadline)
+        if not entries and not snapshot.waiters and not any(gpu.claims for gpu in snapshot.gpus):
+            return snapshot
+        gpus = tuple(replace(gpu, claims=tuple(_claimants(gpu, claims, facts))) for gpu in snapshot.gpus)
+        return replace(snapshot, gpus=gpus, waiters=tuple(_waiters(entries, gpus)))
+
+
+def _claimants(gpu: Gpu, claims: Sequence[Entry], facts: Mapping[int, Facts]) -> Iterator[Claimant]:
+    counted: set[int] = set()  # a process under two claims has taken its memory once
+    for claim in (claim for claim in claims if claim.uuid in gpu.uuids):
+        mig_uuid = None if claim.uuid == gpu.uuid else claim.uuid
+        nearby = (p for p in gpu.processes or () if p.mig_uuid == mig_uuid and p.pid not in counted)
+        its_own = [process for process in nearby if claim.pid in procfs.lineage(process.pid)]
+        counted.update(process.pid for process in its_own)
+        yield Claimant(
+            pid=claim.pid,
+            user=user_name(claim.uid),
+            name=_name(claim, facts),
+            mig_uuid=mig_uuid,
+            memory_bytes=claim.mib * MIB or None,
+            taken_bytes=sum(process.gpu_memory_bytes or 0 for process in its_own),
+        )
+
+
+def _waiters(entries: Sequence[Entry], gpus: Sequence[Gpu]) -> Iterator[Waiter]:
+    here = {uuid for gpu in gpus for uuid in gpu.uuids}
+    wishes: dict[Entry, list[str]] = {}
+    for entry in entries:
+        if entry.kind == WAIT and entry.uuid in here:
+            wishes.setdefault(entry._replace(uuid=""), []).append(entry.uuid)
+    for wish, uuids in wishes.items():
+        stat = procfs.stat(wish.pid)
+        yield Waiter(
+            pid=wish.pid,
+            user=user_name(wish.uid),
+            since=datetime.fromtimestamp(wish.arrival_ms / 1000, timezone.utc),
+            gpu_count=wish.gpu_count,
+            memory_bytes=wish.mib * MIB or None,
+            uuids=tuple(uuids),
+            suspended=bool(stat and stat.is_stopped),
+        )
+
+
+def _name(entry: Entry, facts: Mapping[int, Facts]) -> str | None:
+    """A claim can outlive its first process, whose pid may then be another user's."""
+    known = facts.get(entry.pid, {})
+    return known["name"] if known.get("uid") == entry.uid else None

@@ -1,0 +1,71 @@
+import pytest
+
+from tests.support.compiler import compiled
+
+CLAIMS = "import gc, os, time, gputop\nclaims = lambda: [len(gpu.claims) for gpu in gputop.snapshot().gpus]\n"
+LIBCUDA = """
+static int started;
+int cuInit(unsigned flags) { started = 1; return 0; }
+int cuDeviceGetCount(int *count) { *count = 1; return started ? 0 : 3; }
+"""
+
+
+def test_a_claim_lasts_when_thrown_away_and_a_block_restores_the_setting(machine, add_gpus):
+    _, second, _ = add_gpus(3)
+    machine.environment["CUDA_VISIBLE_DEVICES"] = "1,2"
+    code = """
+with gputop.claim(free="1G") as claim:
+    print(os.environ["CUDA_VISIBLE_DEVICES"], claims())
+claim.release()
+print(os.environ["CUDA_VISIBLE_DEVICES"], claims())
+gputop.claim(2)
+gc.collect()
+print(claims())
+"""
+    assert machine.run_python(CLAIMS + code).splitlines() == [f"{second.uuid} [0, 1, 0]", "1,2 [0, 0, 0]", "[0, 1, 1]"]
+
+
+def test_a_fork_neither_ends_a_claim_nor_keeps_a_released_one(machine, add_gpus):
+    add_gpus()
+    code = """
+claim = gputop.claim()
+if not os.fork():
+    claim.release()
+    os._exit(0)
+os.wait()
+print(claims(), flush=True)
+if not (worker := os.fork()):
+    time.sleep(60)
+claim.release()
+print(claims())
+os.kill(worker, 9)
+"""
+    assert machine.run_python(CLAIMS + code).split() == ["[1]", "[0]"]
+
+
+@pytest.mark.parametrize(
+    ("call", "error"),
+    [("0", "UsageError"), ("free=10", "UsageError"), ("wait='soon'", "UsageError"), ("2", "NotEnoughGpus")],
+)
+def test_errors_are_gputops_own_and_change_nothing(machine, add_gpus, call, error):
+    add_gpus()
+    code = f"""
+try: gputop.claim({call})
+except gputop.GputopError as error: print(type(error).__name__, os.getenv("CUDA_VISIBLE_DEVICES"))
+"""
+    assert machine.run_python(CLAIMS + code).split() == [error, "None"]
+
+
+def test_it_is_too_late_once_cuda_has_started_but_not_once_it_is_loaded(machine, add_gpus):
+    add_gpus()
+    library = machine.home / "libcuda.so.1"
+    library.write_bytes(compiled(LIBCUDA, "-shared", "-fPIC").read_bytes())
+    code = f"""
+import ctypes
+cuda = ctypes.CDLL("{library}")
+gputop.claim().release()
+cuda.cuInit(0)
+try: gputop.claim()
+except gputop.CudaAlreadyStarted as error: print(error)
+"""
+    assert "already started CUDA" in machine.run_python(CLAIMS + code)
