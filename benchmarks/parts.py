@@ -47,6 +47,13 @@ def run(options):
 
 
 @part
+def query(options):
+    with scenes.server() as scene:
+        arguments = ["--query-gpu=index,name,memory.used,utilization.gpu,power.draw", "--format=csv"]
+        yield against_a_snapshot("`--query-gpu` of five fields", scene, arguments, options, shows="H100")
+
+
+@part
 def soak(options):
     with scenes.empty_machine() as machine:
         for resource in run_soak(machine, options.samples):

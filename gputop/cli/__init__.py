@@ -9,15 +9,20 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from gputop.cli import status
-from gputop.cli.arguments import is_this_machine, parse
+from gputop.cli.arguments import is_for_smi, is_this_machine, parse
 from gputop.errors import NoDriver, NotEnoughGpus, UsageError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(10_000)  # imports make many objects and no garbage
     atexit.register(gc.freeze)  # nor is there need for a last collection
+    arguments = sys.argv[1:] if argv is None else argv
+    if is_for_smi(arguments) or os.path.basename(sys.argv[0]) == "nvidia-smi":
+        from gputop import smi
+
+        return smi.main(arguments)
     try:
-        options = parse(sys.argv[1:] if argv is None else argv)
+        options = parse(arguments)
         if sys.stdout is None and options.command != "run":
             return status.fail(status.NO_SNAPSHOT, "standard output is closed")
         if is_this_machine(options):

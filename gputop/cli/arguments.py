@@ -36,6 +36,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         prog="gputop",
         usage="%(prog)s [options] [COMMAND ...]",
         description="Shows NVIDIA GPUs and their processes, and says why. With no option, the dashboard.",
+        epilog="nvidia-smi's -L, -q, --query-*, dmon, pmon and topo work too: see gputop-smi -h.",
     )
     parser.add_argument("--version", action="version", version=f"gputop {__version__}")
     commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", prog="gputop")
@@ -56,6 +57,17 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     if options.command in ("pick", "run") and (options.id or options.user or options.pid):
         parser.error(f"{options.command} takes no filter; CUDA_VISIBLE_DEVICES limits its choice")
     return options
+
+
+def is_for_smi(arguments: Sequence[str]) -> bool:
+    """Whether this is a command line of nvidia-smi's."""
+    for position, word in enumerate(arguments):
+        if word in COMMANDS or word == "--":
+            break
+        is_subcommand = position == 0 and word in ("dmon", "pmon", "topo")
+        if is_subcommand or word in ("-L", "--list-gpus", "-q") or word.startswith(("--query", "--help-query")):
+            return True
+    return False
 
 
 def is_this_machine(options: argparse.Namespace) -> bool:

@@ -34,6 +34,7 @@ REASONS = {
     15: GPU_LOST,
     16: RESET_REQUIRED,
     25: OLD_DRIVER,
+    26: NOT_SUPPORTED,  # deprecated
 }
 FAULTS: dict[int | None, DriverFault] = {9: "not-loaded", 12: "missing", 18: "mismatch", None: "binding"}
 

@@ -103,6 +103,19 @@ class ProcessTable:
         return {pid: watched.facts() for pid, watched in self._watched.items()}
 
 
+def program_of(pid: int) -> str | None:
+    """The first word of the command, as it was started, of a pid that the driver lists."""
+    arguments = procfs.arguments(pid)
+    if not arguments or (procfs.in_container() and _is_stranger(pid, Inspection(pid, ""))):
+        return None
+    return clip(commands.masked(arguments[:1]), LONGEST_COMMAND)
+
+
+def _is_stranger(pid: int, inspection: Inspection) -> bool:
+    """A host pid can happen to be some other process's in a container."""
+    return pid == os.getpid() or not inspection.may_use_a_gpu()
+
+
 def _inspect(processes: list[Watched], deadline: float) -> None:
     """On other threads: reading the maps or arguments of a process that is stuck in the driver blocks."""
     queue = deque(processes)
@@ -135,8 +148,8 @@ def _lasting_facts(pid: int, stat: Stat, is_doubtful: bool) -> Facts:
     arguments = procfs.arguments(pid) or [stat.comm]
     name = clip(commands.masked([commands.job_name(arguments) or stat.comm]), LONGEST_NAME)
     inspection = Inspection(pid, name)
-    if is_doubtful and (pid == os.getpid() or not inspection.may_use_a_gpu()):
-        return {}  # a host pid that happens to be some other process's here
+    if is_doubtful and _is_stranger(pid, inspection):
+        return {}
     software = inspection.software()
     return {
         "user": user_name(uid),

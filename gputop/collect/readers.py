@@ -56,8 +56,7 @@ class Device:
                 raise
         return self.get(*old)
 
-    def read(self, name: str) -> Any:
-        reader = READERS[name]
+    def attempt(self, reader: "Reader") -> Any:
         try:
             return reader(self)
         except (AttributeError, LookupError, TypeError, ValueError):
@@ -68,7 +67,7 @@ class Device:
         values, reasons = {}, {}
         for name in names:
             try:
-                values[name] = self.read(name)
+                values[name] = self.attempt(READERS[name])
             except Unavailable as failure:
                 reasons[name] = failure.reason
         return values, reasons

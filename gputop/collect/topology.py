@@ -21,6 +21,16 @@ def nvlink_ends(device: Device) -> list[str]:
     return ends
 
 
+def common_ancestors(device: Device) -> dict[int, int]:
+    """By the index of each other GPU, how far up the PCIe tree the two meet."""
+    levels = {}
+    for index in range(device.driver.gpu_count):
+        with suppress(Unavailable):
+            other = Device.at(device.driver, index).handle
+            levels[index] = device.driver.call("DeviceGetTopologyCommonAncestor", device.handle, other)
+    return levels
+
+
 def nvlink_neighbours(driver: Driver, indices: Iterable[int], deadline: float) -> dict[int, set[str]]:
     """The far ends of each GPU that answers in time."""
 

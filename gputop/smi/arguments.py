@@ -1,0 +1,140 @@
+"""nvidia-smi's command line. argparse cannot take its options of one dash and several letters, nor give its errors."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from gputop.errors import UsageError
+from gputop.smi.failure import INVALID_ARGUMENT, NOT_AVAILABLE, OTHER_ERROR, Failure
+from gputop.text import clip, printable
+from gputop.units import LONGEST_SECONDS, checked_timeout, parse_seconds
+
+ASK_FOR_HELP = "Please run 'nvidia-smi -h' for help.\n"
+DEFAULT_LOOP_SECONDS = 5
+
+# By its short name, each option's long one. A trailing = says that it takes a value.
+SHARED = {"-i": "--id=", "-f": "--filename=", "-h": "--help", "--timeout": "--timeout="}
+MAIN = SHARED | {
+    "-L": "--list-gpus",
+    "-q": "--query",
+    "-x": "--xml-format",
+    "-d": "--display=",
+    "-l": "--loop",
+    "-lms": "--loop-ms=",
+    **{name: name for name in ("--version", "--help-query-gpu", "--help-query-compute-apps")},
+    **{name: f"{name}=" for name in ("--query-gpu", "--query-compute-apps", "--format")},
+}
+MONITOR = SHARED | {"-d": "--delay=", "-c": "--count=", "-s": "--select=", "-o": "--options="}
+COMMANDS = {"dmon": MONITOR, "pmon": MONITOR, "topo": {"-m": "--matrix", "-h": "--help", "--timeout": "--timeout="}}
+
+CHANGING = """-pm --persistence-mode -e --ecc-config -p --reset-ecc-errors -c --compute-mode --gom -r --gpu-reset -vm
+    --virt-mode -lgc --lock-gpu-clocks -rgc --reset-gpu-clocks -lmc --lock-memory-clocks -rmc --reset-memory-clocks
+    -lmcd --lock-memory-clocks-deferred -rmcd --reset-memory-clocks-deferred -ac --applications-clocks -rac
+    --reset-applications-clocks -acp --applications-clocks-permission -pl --power-limit -cc --cuda-clocks -am
+    --accounting-mode -caa --clear-accounted-apps --auto-boost-default --auto-boost-permission -mig
+    --multi-instance-gpu -gtt --gpu-target-temp -dm --driver-model -fdm --force-driver-model -t --toggle-led"""
+NOT_BUILT = """-B --list-excluded-gpus -u --unit --dtd --debug --query-accounted-apps --query-retired-pages
+    --query-supported-clocks --query-remapped-rows --help-query-accounted-apps --help-query-retired-pages
+    --help-query-supported-clocks --help-query-remapped-rows mig nvlink vgpu drain clocks boost-slider power-hint
+    base-clocks compute-policy conf-compute c2c encodersessions fbcsessions stats daemon replay gpm pci"""
+
+
+class Options(NamedTuple):
+    """`command` is the long name of an option less its dashes, a subcommand, or `table`."""
+
+    command: str
+    given: Mapping[str, str]
+    loop_seconds: float = 0
+    rounds: int | None = None
+    timeout: float = 5
+
+    @property
+    def filename(self) -> str | None:
+        return self.given.get("--filename")
+
+    def items(self, option: str) -> list[str]:
+        """Of a list with commas, which may end in one."""
+        return self.given[option].removesuffix(",").split(",") if option in self.given else []
+
+
+def parse(arguments: Sequence[str]) -> Options:
+    command = arguments[0] if arguments and arguments[0] in COMMANDS else ""
+    given = dict(_options(arguments[1:] if command else arguments, command))
+    timeout = _timeout(given.get("--timeout", "5"))
+    if "--help" in given:
+        return Options("help", given)
+    if command == "topo" and "--matrix" not in given:
+        raise Failure.not_built("topo without -m")
+    if command in ("dmon", "pmon"):
+        rounds = _whole("-c", given["--count"]) if "--count" in given else None
+        return Options(command, given, _whole("-d", given.get("--delay", "1")), rounds, timeout)
+    return Options(command or _command(given), given, _loop_seconds(given), None, timeout)
+
+
+def _options(arguments: Sequence[str], command: str) -> Iterator[tuple[str, str]]:
+    known = COMMANDS.get(command, MAIN)
+    forms = {**known, **{long.rstrip("="): long for long in known.values()}}
+    rest = list(arguments)
+    while rest:
+        name, equals, value = rest.pop(0).partition("=")
+        if name not in forms:
+            raise _unknown(name, command)
+        long = forms[name].rstrip("=")
+        takes_next = forms[name].endswith("=") or (long == "--loop" and rest and not rest[0].startswith("-"))
+        if takes_next and not equals:
+            if not rest:
+                raise Failure(INVALID_ARGUMENT, f"Missing value for {name} argument. {ASK_FOR_HELP}")
+            value = rest.pop(0)
+        yield long, value
+
+
+def _unknown(name: str, command: str) -> Failure:
+    shown = clip(printable(name), 100)
+    if not command and name in CHANGING.split():
+        return Failure(
+            NOT_AVAILABLE, f"gputop-smi only reads, and {shown} would change a GPU. Use NVIDIA's nvidia-smi."
+        )
+    if name in NOT_BUILT.split() or command == "topo" or (command and name in ("--format", "--gpm-metrics")):
+        return Failure.not_built(f"{command} {shown}".strip())
+    return Failure(OTHER_ERROR, f"ERROR: Option {shown} is not recognized. Please run 'nvidia-smi -h'.\n")
+
+
+def _command(given: Mapping[str, str]) -> str:
+    queries = [name for name in given if name.startswith("--query-")]
+    others = [name for name in given if name in ("--list-gpus", "--query", "--version") or name.startswith("--help-")]
+    not_for_list = [short for short, long in (("-i", "--id"), ("-l", "--loop"), ("-lms", "--loop-ms")) if long in given]
+    if len(queries) > 1:
+        problem = "Only one --query-* switch can be used at a time."
+    elif len(queries + others) > 1:
+        problem = f"{' and '.join(queries + others)} cannot be used together. {ASK_FOR_HELP}"
+    elif "--list-gpus" in given and not_for_list:
+        problem = f"ERROR: Option {not_for_list[0]} is not valid for this command. {ASK_FOR_HELP}"
+    elif "--query" not in given and given.keys() & {"--xml-format", "--display"}:
+        problem = "-x and -d go only with -q."
+    elif given.keys() >= {"--xml-format", "--display"}:
+        problem = "-d cannot be used with -x."
+    elif "--format" in given and not queries:
+        problem = "--format goes only with a --query-* switch."
+    elif queries and "--format" not in given:
+        problem = f'"--format=" switch is missing. {ASK_FOR_HELP}'
+    else:
+        return (queries + others or ["table"])[0].removeprefix("--")
+    raise Failure(INVALID_ARGUMENT, problem)
+
+
+def _loop_seconds(given: Mapping[str, str]) -> float:
+    if "--loop-ms" in given:
+        return _whole("-lms", given["--loop-ms"]) / 1000
+    return _whole("-l", given["--loop"] or str(DEFAULT_LOOP_SECONDS)) if "--loop" in given else 0
+
+
+def _whole(option: str, text: str) -> int:
+    if not text.isdecimal() or len(text) > 9 or not 0 < int(text) <= LONGEST_SECONDS:
+        raise Failure(INVALID_ARGUMENT, f"{option} takes a whole number above 0, not {clip(text, 40)!r}.")
+    return int(text)
+
+
+def _timeout(text: str) -> float:
+    try:
+        return checked_timeout(parse_seconds(text))
+    except UsageError as error:
+        raise Failure(INVALID_ARGUMENT, f"--timeout: {error}") from None

@@ -1,0 +1,71 @@
+"""`--query-gpu` and `--query-compute-apps`."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+
+from gputop.collect.nvml import GPU_LOST
+from gputop.smi.arguments import Options
+from gputop.smi.failure import INVALID_ARGUMENT, Failure
+from gputop.smi.fields import GPU_FIELDS, OF_ITS_GPU, PROCESS_FIELDS, Field
+from gputop.smi.report import Report
+from gputop.smi.session import Card, Values, Wish
+from gputop.smi.values import NOT_AVAILABLE, Missing
+from gputop.text import clip, printable
+
+Columns = Mapping[str, tuple[str, Field]]
+"""By each name that may be typed, the heading and the field."""
+
+GPU_COLUMNS: Columns = {name: (field.key, field) for field in GPU_FIELDS for name in field.names}
+PROCESS_COLUMNS: Columns = {
+    **{name: (name, field) for name, field in OF_ITS_GPU.items()},
+    **{name: (field.key, field) for field in PROCESS_FIELDS for name in field.names},
+}
+
+
+class Query(Report):
+    def __init__(self, options: Options, known: Columns) -> None:
+        super().__init__(options)
+        self._format = set(options.items("--format"))
+        if self._format - {"csv", "noheader", "nounits"}:
+            raise Failure(INVALID_ARGUMENT, "Format modifier is not recognized.")
+        if "csv" not in self._format:
+            raise Failure(INVALID_ARGUMENT, "Format modifier --format=csv is mandatory.")
+        names = options.items(f"--{options.command}")
+        if (unknown := next((name for name in names if name not in known), None)) is not None:
+            raise Failure(INVALID_ARGUMENT, f'Field "{clip(printable(unknown), 200)}" is not a valid field to query.\n')
+        self.columns = [known[name] for name in names]
+
+    @abstractmethod
+    def rows(self, card: Card) -> Iterator[Values]: ...
+
+    def lines(self, cards: list[Card], *, is_first: bool) -> list[str]:
+        with_symbol = "nounits" not in self._format
+        heading = [f"{name} [{field.unit.symbol}]" if field.unit.symbol else name for name, field in self.columns]
+        rows = [
+            [field.unit.in_csv(row[field.key], with_symbol=with_symbol) for _, field in self.columns]
+            for card in cards
+            for row in self.rows(card)
+        ]
+        return [", ".join(cells) for cells in [heading] * (is_first and "noheader" not in self._format) + rows]
+
+
+class GpuQuery(Query):
+    def __init__(self, options: Options) -> None:
+        super().__init__(options, GPU_COLUMNS)
+        self.wish = Wish.of(field.key for _, field in self.columns)
+
+    def rows(self, card: Card) -> Iterator[Values]:
+        yield card.values
+
+
+class ProcessQuery(Query):
+    def __init__(self, options: Options) -> None:
+        super().__init__(options, PROCESS_COLUMNS)
+        self.wish = Wish.of((name for name, _ in self.columns if name in OF_ITS_GPU), processes=True)
+
+    def rows(self, card: Card) -> Iterator[Values]:
+        if not isinstance(card.processes, Missing):
+            yield from (card.values | process for process in card.processes if process["type"] != "G")
+        elif card.processes.reason != GPU_LOST and card.processes.text != NOT_AVAILABLE:
+            # With no row, a list that is closed to us would pass for an empty one.
+            yield card.values | {field.key: card.processes for field in PROCESS_FIELDS}

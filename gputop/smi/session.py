@@ -1,0 +1,168 @@
+"""Asks the chosen GPUs, all at once, for just what a report needs."""
+
+import re
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from typing import Any, NamedTuple
+
+from gputop.collect import nvml
+from gputop.collect.listing import Listed, list_processes
+from gputop.collect.mig import mig_handles, read_mig
+from gputop.collect.nvml import Driver, Unavailable, start_driver
+from gputop.collect.readers import READERS, Device, Reader
+from gputop.collect.task import Task
+from gputop.commands import MPS_SERVER
+from gputop.errors import DriverError
+from gputop.smi.failure import NO_DEVICES, NOT_FOUND, OTHER_ERROR, Failure
+from gputop.smi.fields import BY_NAME, MIG_FIELDS
+from gputop.smi.values import Missing
+
+TIMEOUT = Missing("timeout")
+IDENTITY = ("uuid", "pci.bus_id", "serial")
+GLANCE_SECONDS = 0.01
+
+Values = dict[str, Any]
+"""By the keys of their fields. Any of them may be `Missing`."""
+
+
+class Wish(NamedTuple):
+    readers: Mapping[str, Reader]
+    migs: bool = False
+    processes: bool = False
+
+    @classmethod
+    def of(cls, keys: Iterable[str], *, migs: bool = False, processes: bool = False) -> "Wish":
+        fields = (BY_NAME[key] for key in keys)
+        return cls({field.key: field.reader for field in fields if field.reader}, migs, processes)
+
+
+class Card(NamedTuple):
+    """One GPU in one round. `fault` is set if nothing could be had of it."""
+
+    values: Values
+    migs: Sequence[Values] = ()
+    processes: Sequence[Values] | Missing = ()
+    fault: Missing | None = None
+
+
+class Session:
+    def __init__(self, ids: Sequence[str], timeout: float) -> None:
+        self.timeout = timeout
+        self.driver = self._start()
+        self.indices = self._chosen(ids) if ids else list(range(self.driver.gpu_count))
+        if not self.indices:
+            raise Failure(NOT_FOUND, NO_DEVICES)
+
+    def read(self, wish: Wish) -> list[Card]:
+        tasks = [Task(partial(self._read, index, wish)) for index in self.indices]
+        deadline = time.monotonic() + self.timeout
+        return [
+            task.result() if task.wait(deadline) else self._spoilt(index, wish, TIMEOUT)
+            for index, task in zip(self.indices, tasks, strict=True)
+        ]
+
+    def _start(self) -> Driver:
+        start = start_driver()
+        if not start.wait(start.started + self.timeout):
+            raise Failure(OTHER_ERROR, f"Failed to initialize NVML: no answer within {self.timeout:g} s")
+        try:
+            return start.result()
+        except DriverError as error:
+            raise Failure.of_driver(error) from None
+
+    def _chosen(self, ids: Sequence[str]) -> list[int]:
+        """An id that matches nothing is dropped. A GPU that hangs is waited for only if it may be the one meant."""
+        every = range(self.driver.gpu_count)
+        chosen = {index for index in every if any(id.lstrip("0") == str(index).lstrip("0") and id for id in ids)}
+        wanted = {_comparable(id) for id in ids if not (id.isdecimal() and len(id) < 5)}
+        tasks = {index: Task(partial(self._read, index, Wish.of(IDENTITY))) for index in every if wanted}
+        deadline = time.monotonic() + self.timeout
+        while wanted and tasks and time.monotonic() < deadline:
+            glance = time.monotonic() + GLANCE_SECONDS
+            for index in [index for index, task in tasks.items() if task.wait(glance)]:
+                values = tasks.pop(index).result().values
+                if matches := wanted & {_comparable(values[key]) for key in IDENTITY if isinstance(values[key], str)}:
+                    chosen.add(index)
+                    wanted -= matches
+        if wanted and tasks and not chosen:
+            raise Failure(OTHER_ERROR, f"GPU {min(tasks)} did not answer within {self.timeout:g} s.")
+        return sorted(chosen)
+
+    def _read(self, index: int, wish: Wish) -> Card:
+        try:
+            device = Device.at(self.driver, index)
+        except Unavailable as failure:
+            return self._spoilt(index, wish, Missing(failure.reason))
+        values = self._known(index) | _answers(device, wish.readers)
+        if Missing(nvml.GPU_LOST) in values.values():
+            return self._spoilt(index, wish, Missing(nvml.GPU_LOST))
+        in_mig_mode = (wish.migs or wish.processes) and _answer(device, READERS["mig_enabled"]) is True
+        migs = _migs(device) if in_mig_mode and wish.migs else []
+        return Card(values, migs, _answer(device, partial(_processes, in_mig_mode)) if wish.processes else ())
+
+    def _spoilt(self, index: int, wish: Wish, fault: Missing) -> Card:
+        return Card(self._known(index) | dict.fromkeys(wish.readers, fault), (), fault, fault)
+
+    def _known(self, index: int) -> Values:
+        return {
+            "index": index,
+            "count": self.driver.gpu_count,
+            "driver_version": self.driver.version or Missing(),
+            "timestamp": f"{datetime.now():%Y/%m/%d %H:%M:%S.%f}"[:-3],
+        }
+
+
+def _answer(device: Device, reader: Callable[[Device], Any]) -> Any:
+    try:
+        return device.attempt(reader)
+    except Unavailable as failure:
+        return Missing(failure.reason)
+
+
+def _answers(device: Device, readers: Mapping[str, Reader]) -> Values:
+    return {key: _answer(device, reader) for key, reader in readers.items()}
+
+
+def _migs(parent: Device) -> list[Values]:
+    readers = {field.key: field.reader for field in MIG_FIELDS if field.reader}
+    return [{"index": index, **_answers(mig, readers)} for index, mig in mig_handles(parent) if mig]
+
+
+def _processes(in_mig_mode: bool, device: Device) -> list[Values]:
+    """In the driver's order."""
+    from gputop.collect.processes import program_of  # a query of GPU fields has no use for /proc
+
+    migs, listing = read_mig(device) if in_mig_mode else ((), list_processes(device))
+    if listing.partial and not listing.processes:
+        raise Unavailable("no-permission" if in_mig_mode else nvml.UNKNOWN_ERROR)
+    instances = {mig.uuid: (mig.gpu_instance_id, mig.compute_instance_id) for mig in migs if mig.uuid}
+    rows = []
+    for pid, listed in listing.processes.items():
+        name, (gpu_instance, compute_instance) = program_of(pid), instances.get(listed.mig_uuid or "", (None, None))
+        row = {
+            "gpu_instance_id": gpu_instance,
+            "compute_instance_id": compute_instance,
+            "pid": pid,
+            "type": _type(listed, name),
+            "process_name": name,
+            "used_gpu_memory": listed.memory_bytes,
+        }
+        rows.append({key: Missing() if value is None else value for key, value in row.items()})
+    return rows
+
+
+def _type(listed: Listed, name: str | None) -> str:
+    letters = ["M"] if "mps" in listed.contexts and not (name or "").endswith(MPS_SERVER) else []
+    letters += ["C"] if listed.contexts != ("graphics",) else []
+    return "+".join(letters + ["G"] * ("graphics" in listed.contexts))
+
+
+def _comparable(id: str) -> str:
+    """A bus id may have a short domain, or none."""
+    with suppress(ValueError):
+        if match := re.fullmatch(r"(?:(\w{1,8}):)?(\w{1,2}):(\w{1,2})(?:\.(\w))?", id):
+            return "{:x}:{:x}:{:x}.{:x}".format(*(int(part or "0", 16) for part in match.groups()))
+    return id.lower()

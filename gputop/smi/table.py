@@ -1,0 +1,164 @@
+"""The default table, 91 columns wide. Programs find its cells by line and column."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from gputop.smi.failure import GPU_LOST
+from gputop.smi.report import Report
+from gputop.smi.session import Card, Values, Wish
+from gputop.smi.values import ENABLED, NOT_AVAILABLE, Missing, mebibytes
+from gputop.text import printable
+
+INNER = 89
+GPU_CELLS, MIG_CELLS = (41, 24, 22), (18, 34, 11, 23)
+ECC_COUNT = "ecc.errors.uncorrected.volatile.total"
+KEYS = (
+    *("name", "persistence_mode", "pci.bus_id", "display_active", "ecc.mode.current", "ecc.mode.pending", ECC_COUNT),
+    *("fan.speed", "temperature.gpu", "pstate", "power.draw", "enforced.power.limit", "memory.used", "memory.total"),
+    *("utilization.gpu", "compute_mode", "mig.mode.current", "mig.mode.pending"),
+)
+MODES = {"exclusive-process": "E. Process", "exclusive-thread": "E. Thread"}
+ENGINES = ("multiprocessor", "copy_engine", "encoder", "decoder", "ofa", "jpg")
+
+
+class Table(Report):
+    wish = Wish.of(KEYS, migs=True, processes=True)
+
+    def lines(self, cards: list[Card], *, is_first: bool) -> list[str]:
+        if any(card.fault for card in cards):
+            self.status = GPU_LOST
+        driver = self.session.driver
+        version, cuda = driver.version or NOT_AVAILABLE, driver.cuda_version or NOT_AVAILABLE
+        has_mig = any(card.values["mig.mode.current"] is True for card in cards)
+        return [
+            time.ctime() + " " * 7,
+            _rule("+", "-", INNER),
+            f"| NVIDIA-SMI {version:<22} Driver Version: {version:<14} CUDA Version: {cuda:<8} |",
+            "|" + _rule("+", "-", *GPU_CELLS)[1:],
+            _row(GPU_CELLS, ("GPU  Name", "Persistence-M"), ("Bus-Id", "Disp.A"), ("", "Volatile Uncorr. ECC")),
+            _row(GPU_CELLS, ("Fan  Temp   Perf", "Pwr:Usage/Cap"), ("", "Memory-Usage"), ("GPU-Util", "Compute M.")),
+            _row(GPU_CELLS, ("", ""), ("", ""), ("", "MIG M.")),
+            _rule("|", "=", *GPU_CELLS),
+            *(line for card in cards for line in _gpu(card)),
+            *(_mig_box(cards) if has_mig else ()),
+            *_process_box(cards),
+        ]
+
+
+def _gpu(card: Card) -> Iterator[str]:
+    values = card.values
+
+    def cell(key: str, show: Callable[[Any], str] = str) -> str:
+        return _cell(values[key], show)
+
+    name = cell("name", printable)
+    name = name if len(name) <= 27 else f"{name[:24]}..."
+    persistence, display = (
+        cell(key, lambda on: "On" if on else "Off") for key in ("persistence_mode", "display_active")
+    )
+    bus_id = f"{cell('pci.bus_id', printable)} {display:>3}"
+    yield f"| {values['index']:>3}  {name:<27}    {persistence:<4}| {bus_id:>22} | {_ecc(values):>20} |"
+
+    fan, load = (cell(key, "{}%".format) for key in ("fan.speed", "utilization.gpu"))
+    draw, cap = (cell(key, lambda watts: f"{int(watts)}W") for key in ("power.draw", "enforced.power.limit"))
+    vitals = f"{fan:>4}  {cell('temperature.gpu', '{}C'.format):>4}  {cell('pstate'):>4} {draw:>15} / {cap:>5}"
+    used, total = values["memory.used"], values["memory.total"]
+    memory = used.text.replace(NOT_AVAILABLE, "Not Supported") if isinstance(used, Missing) else _usage(used, total, 9)
+    mode = cell("compute_mode", lambda mode: MODES.get(mode, mode.title()))
+    yield f"|{vitals} | {memory[:22]:>22} | {load:>7} {mode:>12} |"
+
+    mig = cell("mig.mode.current", ENABLED.number) + _pending(values, "mig")
+    yield _row(GPU_CELLS, ("", ""), ("", ""), ("", mig))
+    yield _rule("+", "-", *GPU_CELLS)
+
+
+def _ecc(values: Values) -> str:
+    mode = values["ecc.mode.current"]
+    state = _cell(mode, lambda on: "On" if on else "Off")
+    if state == "On" and values["mig.mode.current"] is not True:
+        state = _cell(values[ECC_COUNT])
+    return state + _pending(values, "ecc")
+
+
+def _pending(values: Values, what: str) -> str:
+    modes = values[f"{what}.mode.current"], values[f"{what}.mode.pending"]
+    return "*" * (not any(isinstance(mode, Missing) for mode in modes) and bool(modes[0]) != bool(modes[1]))
+
+
+def _mig_box(cards: list[Card]) -> Iterator[str]:
+    yield from _box_top("MIG devices:")
+    yield _rule("+", "-", *MIG_CELLS)
+    yield f"| GPU  GI  CI  MIG |{'Memory-Usage':>33} |{'Vol':>11}|{'      Shared':<23}|"
+    yield f"|      ID  ID  Dev |{'BAR1-Usage':>33} | SM     Unc|{' CE ENC DEC OFA JPG':<23}|"
+    yield f"|{'':18}|{'':34}|{'ECC':>11}|{'':23}|"
+    yield _rule("|", "=", *MIG_CELLS)
+    for card in cards:
+        for mig in card.migs:
+            ids = " ".join(f"{_cell(mig[key]):>3}" for key in ("gpu_instance_id", "compute_instance_id", "index"))
+            sm, copy, encoders, *others = (_cell(mig[f"device_attributes/shared/{name}_count"]) for name in ENGINES)
+            shared = f"{copy:>3} {encoders:>3}" + "".join(f"{count:>5}" for count in others)
+            errors = _cell(mig["ecc_error_count/volatile_count/sram_uncorrectable"])
+            memory = _usage(mig["memory.used"], mig["memory.total"], 8)
+            bar1 = _usage(mig["bar1_memory_usage/used"], mig["bar1_memory_usage/total"], 8)
+            yield f"|{card.values['index']:>3}  {ids}  |{memory:>30}    |{sm:>3} {errors:>6} |{shared} |"
+            yield f"|{'':18}|{bar1:>30}    |{'':11}|{'':23}|"
+            yield _rule("+", "-", *MIG_CELLS)
+    if not any(card.migs for card in cards):
+        yield _text(" No MIG devices found")
+        yield _rule("+", "-", INNER)
+
+
+def _process_box(cards: list[Card]) -> Iterator[str]:
+    yield from _box_top("Processes:")
+    yield _process_row("GPU", "GI ", "CI ", "PID", "Type", "Process name", "GPU Memory")
+    yield _process_row("", "ID ", "ID ", "", "", "", "Usage     ")
+    yield _rule("|", "=", INNER)
+    yield from [line for card in cards for line in _processes(card)] or [_text(" No running processes found")]
+    yield _rule("+", "-", INNER)
+
+
+def _processes(card: Card) -> Iterator[str]:
+    index = card.values["index"]
+    if isinstance(card.processes, Missing):
+        yield _text(f" The processes of GPU {index} cannot be read: {card.processes.text}")
+        return
+    for process in sorted(card.processes, key=lambda process: process["pid"]):
+        instances = (_cell(process[key], "{} ".format) for key in ("gpu_instance_id", "compute_instance_id"))
+        name, size = _cell(process["process_name"], printable), process["used_gpu_memory"]
+        memory = "N/A     " if isinstance(size, Missing) else f"{mebibytes(size)}MiB"
+        shown = name if len(name) <= 38 else f"...{name[-35:]}"
+        yield _process_row(index, *instances, process["pid"], process["type"], shown, memory)
+
+
+def _process_row(*cells: object) -> str:
+    return "| {:>4}  {:>4} {:>4} {:>9} {:>6}   {:<38}   {:>11} |".format(*cells)
+
+
+def _cell(value: Any, show: Callable[[Any], str] = str) -> str:
+    if isinstance(value, Missing):
+        return NOT_AVAILABLE if value.text == NOT_AVAILABLE or value.reason == "no-permission" else "ERR!"
+    return show(value)
+
+
+def _usage(used: Any, total: Any, total_width: int) -> str:
+    sizes = [_cell(size, lambda size: f"{mebibytes(size)}MiB") for size in (used, total)]
+    return f"{sizes[0]} / {sizes[1]:>{total_width}}"
+
+
+def _box_top(title: str) -> list[str]:
+    return [" " * INNER, _rule("+", "-", INNER), _text(title)]
+
+
+def _text(words: str) -> str:
+    return f"| {words:<{INNER - 1}}|"
+
+
+def _row(widths: tuple[int, ...], *cells: tuple[str, str]) -> str:
+    """Each cell has a part at its left and one at its right."""
+    filled = (f" {left}{right:>{width - len(left) - 2}} " for width, (left, right) in zip(widths, cells, strict=True))
+    return f"|{'|'.join(filled)}|"
+
+
+def _rule(end: str, letter: str, *widths: int) -> str:
+    return end + "+".join(letter * width for width in widths) + end
