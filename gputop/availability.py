@@ -9,6 +9,8 @@ from gputop.units import GIB, size_text
 
 BUSY_PERCENT = 10
 LEAST_UNEXPLAINED, LEAST_UNEXPLAINED_SHARE = GIB, 0.02  # before 510, the driver's own reserve counts as used
+# Parts of a desktop that have a compute context too, for video.
+DESKTOP = ("gnome-remote-desktop", "gnome-shell", "kwin_", "Xorg", "Xwayland", "snapd-desktop", "xdg-desktop-portal")
 HARDWARE_XIDS = {
     48: "a memory error that ECC could not mend",
     63: "a faulty part of memory was retired",
@@ -33,6 +35,11 @@ def hardware_faults(gpu: Gpu) -> Iterator[str]:
     yield from (f"Xid {xid}, {HARDWARE_XIDS[xid]}" for xid in gpu.xids or () if xid in HARDWARE_XIDS)
     if gpu.row_remap_pending or gpu.page_retirement_pending:
         yield "faulty memory waits for a reset to be set aside"
+
+
+def is_out_of_service(gpu: Gpu) -> bool:
+    """Whether it needs an administrator before it can take work."""
+    return gpu.state == "lost" or gpu.compute_mode == "prohibited" or any(hardware_faults(gpu))
 
 
 def unexplained_bytes(gpu: Gpu) -> int:
@@ -103,7 +110,7 @@ def obstacle(place: Place, size: int | None = None) -> str | None:
         return reason
     if claim := next((claim for claim in place.claims if size is None or claim.memory_bytes is None), None):
         return f"it is claimed by {claim.name or 'a job'} (pid {claim.pid}, {claim.user})"
-    if not place.mig and has_unexplained_work(place.gpu) and not any(p.computes for p in place.processes):
+    if not place.mig and has_unexplained_work(place.gpu):
         return "it is busy with work that cannot be seen from here"
     return _occupation(place) if size is None else _lack_of_room(place, size)
 
@@ -126,7 +133,7 @@ def _unsoundness(place: Place) -> str | None:
 
 def _occupation(place: Place) -> str | None:
     """A desktop does not count."""
-    if any(process.computes for process in place.processes):
+    if any(process.computes and not (process.name or "").startswith(DESKTOP) for process in place.processes):
         return "it is in use"
     unowned = (place.device.memory_used_bytes or 0) - sum(p.gpu_memory_bytes or 0 for p in place.processes)
     if _is_large(unowned, place.device.memory_total_bytes):

@@ -15,6 +15,7 @@ from gputop.units import LONGEST_SECONDS, MIB, SHORTEST_INTERVAL
 
 LARGEST_FILE = MIB
 MOST_NESTING = 32  # a key with thousands of dots takes the parser minutes
+STRING_OR_COMMENT = re.compile(r""""(?:[^"\\]|\\.){0,200}"|'[^']{0,200}'|#.*""")
 GROUPINGS = ("none", "gpu", "job", "user")
 ALWAYS_SHOWN = (
     "driver-missing",
@@ -95,7 +96,7 @@ def _toml(content: bytes) -> dict[str, Any]:
         raise UsageError("the file is larger than 1 MiB")
     encoding, mark = encoding_of(content)
     lines = re.split(r"\r\n?|\n", content[mark:].decode(encoding, errors="replace"))
-    if any(line.partition("#")[0].count(".") > MOST_NESTING for line in lines):
+    if any(STRING_OR_COMMENT.sub("", line).count(".") > MOST_NESTING for line in lines):
         raise UsageError(f"a key is nested more than {MOST_NESTING} deep")
     try:
         settings: dict[str, Any] = tomllib.loads("\n".join(lines))

@@ -4,17 +4,19 @@ A name needs no file or permission, survives `exec`, and goes with the last proc
 Anyone can make one up, so whatever does not fit the pattern is ignored.
 """
 
+import os
 import re
 from contextlib import suppress
+from functools import cache
 from typing import Literal, NamedTuple, cast
 
 PREFIX = "gputop/1"
 LOCK = f"\0{PREFIX}/lock"
-UUID = r"[\w-]{1,44}"
+UUID = r"[\w-]{1,40}"
 # A socket that listens has flags, and that is how an entry is struck out while forks still have it open.
 LINE = re.compile(
     rf"^\w+: \w+ \w+ 0+ \w+ \w+ +\d+ @{PREFIX}/([cw])/({UUID})"
-    r"/(\d{1,7})/(\d{1,10})/(\d{1,4})/(\d{1,8})/(\d{1,13})$",
+    r"/(\d{1,7})/(\d{1,6})/(\d{1,10})/(\d{1,4})/(\d{1,8})/(\d{1,13})$",
     re.MULTILINE | re.ASCII,
 )
 LAST_ARRIVAL_MS = 10**13 - 1
@@ -28,14 +30,28 @@ class Entry(NamedTuple):
     kind: Literal["c", "w"]
     uuid: str
     pid: int
+    pid_namespace: int
     uid: int
     gpu_count: int
     mib: int
     arrival_ms: int
 
     @property
+    def local_pid(self) -> int | None:
+        """None if it was made in a container that shares our network, but not our pids."""
+        return self.pid if self.pid_namespace == own_pid_namespace() else None
+
+    @property
     def socket_name(self) -> str:
         return "/".join([f"\0{PREFIX}", *map(str, self)])
+
+
+@cache
+def own_pid_namespace() -> int:
+    """The end of its number, since a socket's name has only 107 bytes."""
+    with suppress(OSError):
+        return os.stat("/proc/self/ns/pid").st_ino % 10**6
+    return 0
 
 
 def read_ledger() -> list[Entry]:

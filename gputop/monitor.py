@@ -58,7 +58,9 @@ class Monitor:
             return before
         window = max(self._limits.after_seconds["memory-growth"], SLICES * self.interval)
         history = (before.observation.history if before else History(self.interval, window)).extended(snapshot)
-        steadiness = before.steadiness if before and self._steady else Steadiness()
+        steadiness = (
+            before.steadiness if before and self._steady else Steadiness(round(window / SLICES / self.interval))
+        )
         if not sample.diagnosed:
             snapshot = replace(snapshot, findings=steadiness.apply(diagnose(snapshot, history, self._limits), snapshot))
         return _Host(sample, Observation(snapshot, history), steadiness)

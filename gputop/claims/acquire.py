@@ -2,10 +2,10 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal
 
-from gputop.availability import Place, places_of
+from gputop.availability import Place, is_out_of_service, places_of
 from gputop.claims.choice import Choice, Request, choose, never
 from gputop.claims.holding import Hold, ledger_lock
 from gputop.claims.refusal import refusal
@@ -16,7 +16,7 @@ from gputop.collect.sampler import Sampler
 from gputop.collect.topology import nvlink_neighbours
 from gputop.errors import DriverError, NoDriver, NotEnoughGpus
 from gputop.findings.driver import explain_driver_error
-from gputop.ledger import CLAIM, LAST_ARRIVAL_MS, WAIT, Entry, read_ledger
+from gputop.ledger import CLAIM, LAST_ARRIVAL_MS, WAIT, Entry, own_pid_namespace, read_ledger
 from gputop.model import Snapshot
 from gputop.units import MIB
 
@@ -34,79 +34,83 @@ class Acquisition:
         self._sampler = Sampler(timeout)
         self._claims = ClaimReader()
         self._arrival_ms = 0
-        self._waiting: Hold | None = None
+        self._waiting = Hold(())
         self._links: dict[int, set[str]] = {}
 
     def pick(self) -> list[Place]:
         """Chooses, and holds nothing."""
         snapshot = self._sample()
-        choice = choose(self._request, snapshot, self._nvlinks)
+        choice = choose(self._request, snapshot, self._links)
         if not choice.places:
             raise NotEnoughGpus(refusal(self._request, choice))
         return choice.places
 
     def claim(self, wait: float, report: Callable[[str], object]) -> tuple[list[Place], Hold]:
         """All the GPUs or none. `report` hears of each new place in the queue."""
-        deadline, position = time.monotonic() + wait, None
+        deadline, reported_position = time.monotonic() + wait, None
         try:
             while True:
-                snapshot = self._sample()  # outside the lock, since the driver may be slow
-                choose(self._request, snapshot, self._nvlinks)  # so may its answer about links, which is kept
+                snapshot = self._sample()  # before the lock, since the driver may be slow
                 with ledger_lock(self._timeout):
                     ledger = read_ledger()
-                    snapshot = self._with_those_ahead(snapshot, ledger)
-                    choice = choose(self._request, snapshot, lambda places: self._links)
+                    self._arrival_ms = self._arrival_ms or _arrival_after(ledger)
+                    ahead = [entry for entry in ledger if entry.kind == CLAIM or entry.arrival_ms < self._arrival_ms]
+                    snapshot = self._claims.add(snapshot, ahead, time.monotonic() + BRIEF_SECONDS)
+                    choice = choose(self._request, snapshot, self._links)
                     if choice.places:
                         return choice.places, Hold(self._entries(CLAIM, choice.places))
-                    self._stay_in_queue(snapshot, choice, deadline)
-                if position != (position := len(snapshot.waiters) + 1):
+                    if time.monotonic() >= deadline:
+                        raise NotEnoughGpus(refusal(self._request, choice))
+                    self._stay_in_queue(snapshot, ledger, choice)
+                position = len(snapshot.waiters) + 1
+                if position != reported_position:
                     report(f"{refusal(self._request, choice)}\nWaiting, as number {position} in the queue.")
+                    reported_position = position
                 _sleep_until_change(ledger, min(deadline, time.monotonic() + DRIVER_POLL_SECONDS))
         finally:
-            if self._waiting:
-                self._waiting.release()
+            self._waiting.release()
 
     def _sample(self) -> Snapshot:
         try:
-            return self._sampler.sample(self._timeout)
+            snapshot = self._sampler.sample(self._timeout)
         except DriverError as error:
             finding = explain_driver_error(error)
             raise NoDriver(f"{finding.summary}\n{finding.fix}") from None
+        if self._request.gpu_count > 1:
+            unasked = {gpu.index for gpu in snapshot.gpus if gpu.state == "ok"} - self._links.keys()
+            self._links |= nvlink_neighbours(start_driver().result(), unasked, time.monotonic() + LINK_SECONDS)
+        return snapshot
 
-    def _with_those_ahead(self, snapshot: Snapshot, ledger: list[Entry]) -> Snapshot:
-        """The claims as they are now, and the waiters who came before us."""
-        if not self._waiting:
-            # After all who are there, whatever the clock has done since they came.
-            latest = max((entry.arrival_ms for entry in ledger), default=0)
-            self._arrival_ms = min(max(time.time_ns() // 1_000_000, latest + 1), LAST_ARRIVAL_MS)
-        ahead = [entry for entry in ledger if entry.kind == CLAIM or entry.arrival_ms < self._arrival_ms]
-        return self._claims.add(snapshot, ahead, time.monotonic() + BRIEF_SECONDS)
-
-    def _stay_in_queue(self, snapshot: Snapshot, choice: Choice, deadline: float) -> None:
-        """Raises if the time is up, or if no wait could help."""
-        if time.monotonic() >= deadline:
-            raise NotEnoughGpus(refusal(self._request, choice))
-        if self._waiting:
-            return
+    def _stay_in_queue(self, snapshot: Snapshot, ledger: list[Entry], choice: Choice) -> None:
+        """For the places that may come free. Raises if they are too few."""
         lineage = set(procfs.lineage(os.getpid()))
-        suitable = [
-            place
-            for place in places_of(snapshot.gpus)
-            if not never(self._request, place, snapshot)
-            and not any(c.pid in lineage and not (c.memory_bytes and self._request.size) for c in place.claims)
-        ]
-        if len(suitable) < self._request.gpu_count:
+        own = [entry for entry in ledger if entry.kind == CLAIM and entry.local_pid in lineage]
+        suitable = [place for place in places_of(snapshot.gpus) if self._may_come_free(place, snapshot, own)]
+        unnamed = sum(gpu.state == "unresponsive" and gpu.uuid is None for gpu in snapshot.gpus)
+        if len(suitable) + unnamed < self._request.gpu_count:
             raise NotEnoughGpus(f"{refusal(self._request, choice)}\nNo wait would change that.")
-        self._waiting = Hold(self._entries(WAIT, suitable))
+        if (entries := list(self._entries(WAIT, suitable))) != self._waiting.entries:
+            self._waiting.release()
+            self._waiting = Hold(entries)
+
+    def _may_come_free(self, place: Place, snapshot: Snapshot, own: list[Entry]) -> bool:
+        """`own` are the claims of this process and its ancestors, which last while it waits."""
+        if never(self._request, place, snapshot) or is_out_of_service(place.gpu):
+            return False
+        held = [entry.mib * MIB for entry in own if entry.uuid == place.uuid]
+        size = self._request.size
+        return not held or bool(size and all(held) and sum(held) + size <= (place.capacity or 0))
 
     def _entries(self, kind: Literal["c", "w"], places: Iterable[Place]) -> Iterator[Entry]:
+        owner = os.getpid(), own_pid_namespace(), os.getuid()
         count, mib = self._request.gpu_count, -(-(self._request.size or 0) // MIB)
-        return (Entry(kind, place.uuid, os.getpid(), os.getuid(), count, mib, self._arrival_ms) for place in places)
+        return (Entry(kind, place.uuid, *owner, count, mib, self._arrival_ms) for place in places)
 
-    def _nvlinks(self, places: Sequence[Place]) -> dict[int, set[str]]:
-        unknown = {place.gpu.index for place in places} - self._links.keys()
-        self._links |= nvlink_neighbours(start_driver().result(), unknown, time.monotonic() + LINK_SECONDS)
-        return self._links
+
+def _arrival_after(ledger: list[Entry]) -> int:
+    """Now, but after all who are there, whatever the clock has done since they came."""
+    latest = max((entry.arrival_ms for entry in ledger), default=0)
+    return min(max(time.time_ns() // 1_000_000, latest + 1), LAST_ARRIVAL_MS)
 
 
 def _sleep_until_change(ledger: list[Entry], deadline: float) -> None:

@@ -3,7 +3,7 @@
 import math
 import os
 import sys
-from typing import Any
+from typing import Any, ClassVar
 
 from gputop.claims.acquire import Acquisition
 from gputop.claims.choice import Request
@@ -17,22 +17,27 @@ from gputop.visibility import VARIABLE
 class Claim:
     """Held until `release`, the end of a `with` block or the end of the process, whether or not it is kept."""
 
+    _live: ClassVar[list["Claim"]] = []
+    _before_all: ClassVar[str | None] = None
+
     def __init__(self, uuids: tuple[str, ...], hold: Hold) -> None:
         self.uuids = uuids
-        self._hold: Hold | None = hold
-        self._before = os.environ.get(VARIABLE)
+        self._hold = hold
+        if not Claim._live:
+            Claim._before_all = os.environ.get(VARIABLE)
+        Claim._live.append(self)
         os.environ[VARIABLE] = ",".join(uuids)
 
     def release(self) -> None:
         """Gives the GPUs up, and restores CUDA_VISIBLE_DEVICES. A second call does nothing."""
-        if self._hold is None:
+        if self not in Claim._live:
             return
+        Claim._live.remove(self)
         self._hold.release()
-        self._hold = None
-        if self._before is None:
+        if (setting := ",".join(Claim._live[-1].uuids) if Claim._live else Claim._before_all) is None:
             os.environ.pop(VARIABLE, None)
         else:
-            os.environ[VARIABLE] = self._before
+            os.environ[VARIABLE] = setting
 
     def __enter__(self) -> "Claim":
         return self
@@ -41,7 +46,7 @@ class Claim:
         self.release()
 
     def __repr__(self) -> str:
-        return f"<gputop.Claim {','.join(self.uuids)}{'' if self._hold else ', released'}>"
+        return f"<gputop.Claim {','.join(self.uuids)}{'' if self in Claim._live else ', released'}>"
 
 
 def claim(

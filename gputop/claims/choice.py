@@ -1,7 +1,7 @@
 """Which GPUs a request gets. It is pure: the claims and the queue are in the snapshot."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
@@ -11,8 +11,8 @@ from gputop.ledger import UUID
 from gputop.model import Claimant, Gpu, Snapshot, Waiter
 from gputop.visibility import visible
 
-Links = Callable[[Sequence[Place]], Mapping[int, set[str]]]
-"""For GPUs by their index, the bus ids at the far ends of their NVLinks. It is asked only when that matters."""
+Links = Mapping[int, set[str]]
+"""For GPUs by their index, the bus ids at the far ends of their NVLinks."""
 
 
 class Request(NamedTuple):
@@ -31,7 +31,7 @@ class Choice(NamedTuple):
     obstacles: list[tuple[Place, str | None]]
 
 
-def choose(request: Request, snapshot: Snapshot, links: Links = lambda places: {}) -> Choice:
+def choose(request: Request, snapshot: Snapshot, links: Links | None = None) -> Choice:
     """All waiters in the snapshot are served first."""
     places, held_back = _after_the_queue(snapshot)
     obstacles = [
@@ -39,7 +39,7 @@ def choose(request: Request, snapshot: Snapshot, links: Links = lambda places: {
         for place in places
     ]
     usable = [place for place, reason in obstacles if reason is None]
-    return Choice(_best(usable, request.gpu_count, links, snapshot.gpus), obstacles)
+    return Choice(_best(usable, request.gpu_count, links or {}, snapshot.gpus), obstacles)
 
 
 def never(request: Request, place: Place, snapshot: Snapshot) -> str | None:
@@ -66,7 +66,7 @@ def _after_the_queue(snapshot: Snapshot) -> tuple[list[Place], dict[str, str]]:
     for waiter in (waiter for waiter in snapshot.waiters if not waiter.suspended):
         suitable = (place for place in places if place.uuid in waiter.uuids and place.uuid not in held_back)
         usable = [place for place in suitable if obstacle(place, waiter.memory_bytes) is None]
-        if served := {place.uuid for place in _best(usable, waiter.gpu_count, lambda places: {})}:
+        if served := {place.uuid for place in _best(usable, waiter.gpu_count, {})}:
             places = [_claimed(place, waiter) if place.uuid in served else place for place in places]
         else:
             held_back = dict.fromkeys(waiter.uuids, f"pid {waiter.pid} ({waiter.user}) waits for it") | held_back
@@ -83,14 +83,13 @@ def _best(usable: list[Place], count: int, links: Links, gpus: Sequence[Gpu] = (
     if len(usable) < count:
         return []
     emptiest = sorted(usable, key=lambda place: (round(place.fullness, 3), -(place.spare or 0)))
-    ends = links(usable) if 1 < count < len(usable) else {}
-    if not any(ends.values()):
+    if not any(links.values()):
         return sorted(emptiest[:count], key=lambda place: place.gpu.index)
 
     bus_ids = {(gpu.bus_id or "").upper() for gpu in gpus}
 
     def joined(pairs: Iterable[tuple[Place, Place]]) -> int:
-        return sum(_are_joined(one, other, ends, bus_ids) for one, other in pairs)
+        return sum(_are_joined(one, other, links, bus_ids) for one, other in pairs)
 
     def grown_from(first: Place) -> list[Place]:
         group = [first]
@@ -103,7 +102,7 @@ def _best(usable: list[Place], count: int, links: Links, gpus: Sequence[Gpu] = (
     return sorted(best, key=lambda place: place.gpu.index)
 
 
-def _are_joined(one: Place, other: Place, ends: Mapping[int, set[str]], gpus: set[str]) -> bool:
+def _are_joined(one: Place, other: Place, links: Links, gpus: set[str]) -> bool:
     """Directly, or by a switch: a shared end that is not one of the `gpus`."""
-    ours, theirs = (ends.get(place.gpu.index, set()) for place in (one, other))
+    ours, theirs = (links.get(place.gpu.index, set()) for place in (one, other))
     return (other.gpu.bus_id or "").upper() in ours or bool((ours & theirs) - gpus)

@@ -23,9 +23,10 @@ class Hold:
 
     def __init__(self, entries: Iterable[Entry]) -> None:
         self._owner = os.getpid()
+        self.entries = list(entries)
         self._descriptors: list[int] = []
         try:
-            for entry in entries:
+            for entry in self.entries:
                 with socket.socket(socket.AF_UNIX) as name:
                     name.bind(entry.socket_name)
                     self._descriptors.append(_moved_up(name.fileno()))

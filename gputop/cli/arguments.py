@@ -119,7 +119,15 @@ def _add_run(parser: Parser) -> None:
     parser.usage = "gputop run [-n N] [--free SIZE] [--wait[=TIME]] -- COMMAND ..."
     _add_request(parser)
     add = parser.add_argument
-    add("--wait", nargs="?", type=_checked(parse_seconds), const=math.inf, default=0, metavar="TIME", help="queue")
+    add(
+        "--wait",
+        nargs="?",
+        type=_checked(_wait),
+        const=math.inf,
+        default=0,
+        metavar="TIME",
+        help="queue, for so long at most",
+    )
     _add_timeout(add)
     add("program", nargs=argparse.REMAINDER, default=[], metavar="COMMAND", help="what gputop becomes")
 
@@ -161,6 +169,13 @@ def _checked(parse_value: Callable[[str], T]) -> Callable[[str], T]:
             raise argparse.ArgumentTypeError(error) from None
 
     return convert
+
+
+def _wait(text: str) -> float:
+    try:
+        return parse_seconds(text)
+    except UsageError as error:
+        raise UsageError(f"{error}; if it is the command, put -- before it") from None
 
 
 def _seconds(text: str) -> float:

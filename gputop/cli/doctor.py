@@ -7,7 +7,9 @@ from contextlib import closing
 from dataclasses import replace
 
 from gputop.cli import status
+from gputop.cli.arguments import is_this_machine
 from gputop.cli.sources import open_source
+from gputop.collect import procfs
 from gputop.config import Config
 from gputop.errors import UsageError
 from gputop.filters import Filters
@@ -22,24 +24,26 @@ WATCH_SECONDS = 0.5
 
 
 def run(options: Namespace, config: Config) -> int:
-    snapshots = _examine(options, config)
-    if options.process is None:
-        style = style_of(sys.stdout, ascii_only=bool(options.ascii))
-        reports = (json_text(s) if options.json else machine_report(s, config.limits, style) for s in snapshots)
-        print(("\n" if options.json else "\n\n").join(reports), flush=True)
-        return _status(snapshots, [finding for snapshot in snapshots for finding in snapshot.findings])
-    return _about_process(options, config, snapshots)
-
-
-def _examine(options: Namespace, config: Config) -> list[Snapshot]:
+    if options.process and is_this_machine(options):
+        options.process = procfs.process_of_thread(options.process)
     with closing(open_source(options, pid=options.process)) as source:
-        if options.process and source.is_this_machine:
-            source.read(options.timeout)  # a first snapshot knows only the CPU time of a process's whole life
-            time.sleep(WATCH_SECONDS)
-        snapshots = [snapshot for snapshot, _ in Monitor(source, config.limits, 1).observe(options.timeout)]
+        snapshots = _examine(Monitor(source, config.limits, interval=1, steady=False), options)
     filters = Filters(options.id, options.user, options.pid)
     filters.check(snapshots)
-    return [filters.apply(snapshot) for snapshot in snapshots]
+    if options.process:
+        return _about_process(options, config, snapshots)
+    snapshots, style = list(map(filters.apply, snapshots)), style_of(sys.stdout, ascii_only=bool(options.ascii))
+    reports = (json_text(s) if options.json else machine_report(s, config.limits, style) for s in snapshots)
+    print(("\n" if options.json else "\n\n").join(reports), flush=True)
+    return _status(snapshots, [finding for snapshot in snapshots for finding in snapshot.findings])
+
+
+def _examine(monitor: Monitor, options: Namespace) -> list[Snapshot]:
+    observations = monitor.observe(options.timeout)
+    if monitor.source.is_this_machine and observations[0].snapshot.bystanders:
+        time.sleep(WATCH_SECONDS)  # a first snapshot knows only the CPU time of a process's whole life
+        observations = monitor.observe(options.timeout)
+    return [snapshot for snapshot, _ in observations]
 
 
 def _about_process(options: Namespace, config: Config, snapshots: list[Snapshot]) -> int:

@@ -17,6 +17,8 @@ from gputop.visibility import VARIABLE
 
 
 def run(options: Namespace, config: Config) -> int:
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell's loop stops only for a command that dies of Ctrl-C
     program = options.program[0]
     # Before the wait, so that a slip of the finger does not cost a place in the queue.
     if (path := shutil.which(program)) is None:

@@ -20,5 +20,8 @@ def fail(status: int, cause: object) -> int:
 
 
 def say(news: str) -> None:
-    if sys.stderr:
-        print(f"gputop: {news}", file=sys.stderr, flush=True)
+    try:
+        if sys.stderr:
+            print(f"gputop: {news}", file=sys.stderr, flush=True)
+    except OSError:
+        sys.stderr = None  # nobody listens, which must change no status

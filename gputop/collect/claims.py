@@ -18,7 +18,7 @@ class ClaimReader:
     def add(self, snapshot: Snapshot, entries: Sequence[Entry], deadline: float) -> Snapshot:
         """Whatever claims and waiters it had are replaced."""
         claims = [entry for entry in entries if entry.kind == CLAIM]
-        facts = self._table.describe({claim.pid for claim in claims}, deadline)
+        facts = self._table.describe({claim.pid for claim in claims if claim.local_pid}, deadline)
         if not entries and not snapshot.waiters and not any(gpu.claims for gpu in snapshot.gpus):
             return snapshot
         gpus = tuple(replace(gpu, claims=tuple(_claimants(gpu, claims, facts))) for gpu in snapshot.gpus)
@@ -30,7 +30,7 @@ def _claimants(gpu: Gpu, claims: Sequence[Entry], facts: Mapping[int, Facts]) ->
     for claim in (claim for claim in claims if claim.uuid in gpu.uuids):
         mig_uuid = None if claim.uuid == gpu.uuid else claim.uuid
         nearby = (p for p in gpu.processes or () if p.mig_uuid == mig_uuid and p.pid not in counted)
-        its_own = [process for process in nearby if claim.pid in procfs.lineage(process.pid)]
+        its_own = [process for process in nearby if claim.local_pid and claim.pid in procfs.lineage(process.pid)]
         counted.update(process.pid for process in its_own)
         yield Claimant(
             pid=claim.pid,
@@ -49,7 +49,7 @@ def _waiters(entries: Sequence[Entry], gpus: Sequence[Gpu]) -> Iterator[Waiter]:
         if entry.kind == WAIT and entry.uuid in here:
             wishes.setdefault(entry._replace(uuid=""), []).append(entry.uuid)
     for wish, uuids in wishes.items():
-        stat = procfs.stat(wish.pid)
+        stat = procfs.stat(wish.pid) if wish.local_pid else None
         yield Waiter(
             pid=wish.pid,
             user=user_name(wish.uid),
@@ -64,4 +64,4 @@ def _waiters(entries: Sequence[Entry], gpus: Sequence[Gpu]) -> Iterator[Waiter]:
 def _name(entry: Entry, facts: Mapping[int, Facts]) -> str | None:
     """A claim can outlive its first process, whose pid may then be another user's."""
     known = facts.get(entry.pid, {})
-    return known["name"] if known.get("uid") == entry.uid else None
+    return known["name"] if entry.local_pid and known.get("uid") == entry.uid else None

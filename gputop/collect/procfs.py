@@ -75,6 +75,11 @@ def real_uid(pid: int) -> int | None:
     return int(status.partition(b"\nUid:")[2].split(maxsplit=1)[0])
 
 
+def process_of_thread(pid: int) -> int:
+    """top and htop can show the ids of threads as if they were pids."""
+    return int((read(pid, "status") or b"").partition(b"\nTgid:")[2].partition(b"\n")[0] or pid)
+
+
 def arguments(pid: int) -> list[str]:
     raw = (read(pid, "cmdline") or b"").rstrip(b"\0")
     return raw.decode(errors="replace").split("\0") if raw else []

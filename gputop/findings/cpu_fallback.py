@@ -55,6 +55,8 @@ def excuse(bystander: Bystander) -> str | None:
     process, settings = bystander.process, bystander.process.settings
     if bystander.gpu_relative_pid:
         return f"It belongs to the job of pid {bystander.gpu_relative_pid}, which is on a GPU."
+    if process.host_memory_bytes == 0:
+        return "It has ended, or is a part of the kernel."
     if process.software is None or process.software.settings is None:
         return "Its libraries and settings are closed to you. Its owner, or root, can find out more."
     if VARIABLE in settings and hides_on_purpose(settings[VARIABLE]):

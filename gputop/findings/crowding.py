@@ -115,7 +115,9 @@ def stray_context(snapshot: Snapshot, history: History, limits: Limits) -> Itera
 
 def _is_bare(holding: Holding, largest: int, history: History) -> bool:
     trace = history.of_process(holding.pool.gpu, holding.process).sm
-    has_worked = holding.process.sm_percent or set(trace) - {0, GAP}
+    # Where the process's own share is unknown, only an idle GPU shows that it runs nothing.
+    load = holding.pool.gpu.utilization_percent if holding.process.sm_percent is None else holding.process.sm_percent
+    has_worked = load != 0 or set(trace) - {0, GAP}
     return not has_worked and any(
         holding.size <= most and holding.size * times <= largest for most, times in CONTEXT_SIZES
     )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gputop.findings import worst_first
 from gputop.model import Finding, Snapshot
 
-# For how many snapshots in a row a finding must hold before it is shown, and must fail before it goes.
+# For how many snapshots a finding must hold before it is shown, and must fail in a row before it goes.
 # Memory and the process lists are not read at the same instant, CPU time dips, and clock events come and go.
 ROUNDS = {
     "throttling": (3, 6),
@@ -14,7 +14,6 @@ ROUNDS = {
     "unattributed-memory": (2, 2),
     "no-headroom": (2, 2),
     "stray-context": (3, 2),
-    "memory-growth": (1, 3),
 }
 
 
@@ -28,7 +27,8 @@ class _Record(NamedTuple):
 class Steadiness:
     """For one host. What its first snapshot finds is shown at once, since there may be no second."""
 
-    def __init__(self) -> None:
+    def __init__(self, rounds_per_growth_slice: int = 1) -> None:
+        self._rounds = {**ROUNDS, "memory-growth": (1, rounds_per_growth_slice)}
         self._records: dict[Hashable, _Record] | None = None
 
     def apply(self, found: Sequence[Finding], snapshot: Snapshot) -> tuple[Finding, ...]:
@@ -38,10 +38,11 @@ class Steadiness:
             subject = (finding.id, finding.pid or finding.gpus)
             old = (before or {}).get(subject)
             held = old.held + 1 if old else 1
-            is_shown = before is None or bool(old and old.is_shown) or held >= ROUNDS.get(finding.id, (1, 1))[0]
+            is_shown = before is None or bool(old and old.is_shown) or held >= self._rounds.get(finding.id, (1, 1))[0]
             records[subject] = _Record(finding, held, 0, is_shown)
         for key, old in (before or {}).items():
-            lingers = old.is_shown and old.failed + 1 < ROUNDS.get(old.finding.id, (1, 1))[1]
+            # One miss does not undo the count toward showing it.
+            lingers = old.failed + 1 < (self._rounds.get(old.finding.id, (1, 1))[1] if old.is_shown else 2)
             if key not in records and lingers and _subject_remains(old.finding, snapshot):
                 records[key] = old._replace(failed=old.failed + 1)
         self._records = records

@@ -58,18 +58,19 @@ def _idle_seconds(process: Process, snapshot: Snapshot, history: History) -> flo
 
 
 def memory_growth(snapshot: Snapshot, history: History, limits: Limits) -> Iterator[Finding]:
-    """A slope, and not a step: every part of the window has its share of the growth."""
+    """A slope, and not a step: the growth is spread over the window."""
 
     def rate(holding: Holding) -> float:
         """Bytes a second, or 0 if it does not grow steadily."""
         points, window = history.of_process(holding.pool.gpu, holding.process).sizes, history.growth_window
         start = snapshot.time.timestamp() - window
-        if len(points) < SLICES or points[0][0] > start:
+        if len(points) < SLICES - 1 or points[0][0] > start:
             return 0
         edges = (start + window * n / SLICES for n in range(SLICES))
         sizes = [*(next(size for at, size in reversed(points) if at <= edge) for edge in edges), holding.size]
         growth, parts = sizes[-1] - sizes[0], [later - earlier for earlier, later in pairwise(sizes)]
-        is_steady = growth >= LEAST_GROWTH and min(parts) >= growth / (4 * SLICES) and max(parts) <= growth / 2
+        flat = sum(part < growth / (4 * SLICES) for part in parts)  # one may be, if it leaks once an epoch
+        is_steady = growth >= LEAST_GROWTH and flat <= 1 and 0 <= min(parts) <= max(parts) <= growth / 2
         return growth / window if is_steady else 0
 
     for held in holdings(snapshot, lambda holding: rate(holding) * DAY > holding.pool.free):

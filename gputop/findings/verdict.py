@@ -20,7 +20,10 @@ def verdict(pid: int, snapshot: Snapshot, limits: Limits) -> Verdict | None:
     """None if the snapshot does not know the process."""
     for bystander in snapshot.bystanders:
         if bystander.process.pid == pid and (bystander.process.framework or not _places(pid, snapshot)):
-            return _off_gpu(bystander, snapshot, limits)
+            found = _off_gpu(bystander, snapshot, limits)
+            if drawing := tuple(_use(*place) for place in _places(pid, snapshot)):
+                return Verdict(f"{who(bystander.process)} draws on a GPU, but computes on none.", drawing + found.facts)
+            return found
     if places := _places(pid, snapshot):
         answer = f"{who(places[0][1])} is on {gpus_text([gpu.index for gpu, _ in places])}."
         return Verdict(answer, tuple(_use(gpu, process) for gpu, process in places))
@@ -49,7 +52,7 @@ def _off_gpu(bystander: Bystander, snapshot: Snapshot, limits: Limits) -> Verdic
     if doubt := blind_spot(snapshot):
         return Verdict(
             f"Whether {who(process)} is on a GPU cannot be told: {doubt}.",
-            fix="Run gputop on the host, or in a container that was started with --pid=host.",
+            fix="Run gputop on the host, or in a container with --pid=host." if "pids" in doubt else "",
         )
     if any(finding.id == "cpu-fallback" and finding.pid == process.pid for finding in snapshot.findings):
         return Verdict(f"{who(process)} is on no GPU.")  # the finding has the rest

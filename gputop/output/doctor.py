@@ -1,5 +1,6 @@
 """What `gputop doctor` prints."""
 
+import os
 from collections.abc import Iterator
 
 from gputop.findings import RULES
@@ -44,6 +45,8 @@ def _unseen(snapshot: Snapshot, limits: Limits) -> Iterator[str]:
     closed = {p.pid for _, p in snapshot.placements() if p.software is None or p.software.settings is None}
     if closed:
         yield f"The libraries and settings of {counted(len(closed), 'process', 'processes')} are closed to you."
+    if os.geteuid():
+        yield "Without root, jobs on the CPU and holders of /dev/nvidia* can be told only among your own processes."
     if reason := blind_spot(snapshot):
         yield f"Jobs on the CPU cannot be told, since {reason}."
     for name, label in (

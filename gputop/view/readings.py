@@ -30,6 +30,8 @@ class Card(NamedTuple):
     gpu: Gpu
     track: GpuTrack
     findings: tuple[Finding, ...]
+    awaited: frozenset[str]
+    """The UUIDs that the host's queue holds back."""
     mig: MigDevice | None = None
 
     @property
@@ -41,11 +43,13 @@ class Card(NamedTuple):
 
 
 def cards_of(observations: Sequence[Observation]) -> list[Card]:
-    return [
-        Card(snapshot.host, gpu, history.of_gpu(gpu), tuple(f for f in snapshot.findings if gpu.index in f.gpus))
-        for snapshot, history in observations
-        for gpu in snapshot.gpus
-    ]
+    cards = []
+    for snapshot, history in observations:
+        awaited = frozenset(uuid for waiter in snapshot.waiters if not waiter.suspended for uuid in waiter.uuids)
+        for gpu in snapshot.gpus:
+            findings = tuple(finding for finding in snapshot.findings if gpu.index in finding.gpus)
+            cards.append(Card(snapshot.host, gpu, history.of_gpu(gpu), findings, awaited))
+    return cards
 
 
 def inked_processes(gpu: Gpu) -> Iterator[tuple[Process, Ink]]:
@@ -71,7 +75,7 @@ def status(card: Card) -> Line:
     if gpu.reading_age_seconds >= 1:
         return [(f"{duration_text(gpu.reading_age_seconds)} old", "warning")]
     if card.mig:
-        return _availability(card.place)
+        return _availability(card)
     for finding in card.findings:
         if finding.severity != "info" and finding.id in FINDING_WORDS:
             return [(FINDING_WORDS[finding.id], SEVERITY_INKS[finding.severity])]
@@ -81,13 +85,16 @@ def status(card: Card) -> Line:
         return [("waiting" if gpu.unavailable.get("processes") == "pending" else "unknown", "dim")]
     if any(process.mps_role for process in gpu.processes):
         return [("MPS", "accent")]
-    return _availability(card.place)
+    return _availability(card)
 
 
-def _availability(place: Place) -> Line:
+def _availability(card: Card) -> Line:
+    place = card.place
     if place.claims:
         return [("claimed", "accent")]
-    return [("in use" if place.processes else "not free", "dim")] if obstacle(place) else [("free", "good")]
+    if obstacle(place):
+        return [("in use" if place.processes else "not free", "dim")]
+    return [("awaited", "accent")] if place.uuid in card.awaited else [("free", "good")]
 
 
 def memory_text(card: Card) -> Line:

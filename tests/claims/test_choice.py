@@ -16,7 +16,7 @@ SERVER = process(mps_role="server", mib=30)
 
 
 def chosen(*gpus, waiters=(), links=None, **request):
-    choice = choose(Request(**request), snapshot(*gpus, waiters=waiters), lambda places: links or {})
+    choice = choose(Request(**request), snapshot(*gpus, waiters=waiters), links)
     return [place.mig.uuid if place.mig else place.gpu.index for place in choice.places]
 
 
@@ -33,6 +33,8 @@ def waiter(count, *indices, **facts):
         (gpu(process(mib=35000)), False, False),
         (gpu(other_mib=9000), False, True),
         (gpu(utilization_percent=80), False, False),
+        (gpu(process(sm_percent=0), utilization_percent=80), False, False),
+        (gpu(process(contexts=("compute", "graphics"), command="gnome-remote-desktop-daemon")), True, True),
         (gpu(state="lost"), False, False),
         (gpu(processes=None), False, False),
         (gpu(processes_partial=True), False, False),
@@ -105,7 +107,7 @@ def test_what_is_no_size(typed, message):
 
 @given(st.text(), st.text("0123456789/cw-", max_size=30))
 def test_records_that_are_malformed_are_ignored(junk, near_miss):
-    sound = Entry("c", "GPU-1", 7, 1000, 1, 0, 5)
+    sound = Entry("c", "GPU-1", 7, 531836, 1000, 1, 0, 5)
     names = [f"gputop/1/{junk}", f"gputop/1/c/GPU-2/{near_miss}x", sound.socket_name[1:]]
     assert parse_ledger("".join(f"00ff: 00000002 00000000 00000000 0001 01  4242 @{name}\n" for name in names)) == [
         sound

@@ -130,3 +130,19 @@ def test_without_a_driver_nothing_starts(machine):
     machine.driver.installed = False
     result = machine.run("run", "--", "echo", "started")
     assert (result.returncode, result.stdout, "libnvidia-ml" in result.stderr) == (1, "", True)
+
+
+def test_a_claim_from_a_container_is_not_taken_for_that_of_our_pid_1(machine, add_gpus):
+    add_gpus()
+    job = machine.start("run", *HOLD, program=["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc", GPUTOP])
+    if not given_to(job):
+        pytest.skip("user namespaces are not allowed here")
+    assert [(claim["pid"], claim["name"]) for claim in machine.snapshot()["gpus"][0]["claims"]] == [(1, None)]
+    waiter, _ = join_queue(machine, *HOLD)
+    waiter.send_signal(signal.SIGINT)
+    assert waiter.wait() == -signal.SIGINT
+
+
+def test_nobody_waits_for_a_gpu_that_is_out_of_service(machine, add_gpus):
+    add_gpus(), add_gpus(ecc_uncorrected=1)
+    assert machine.run("run", "-n", 2, "--wait", "--", "true").returncode == 75

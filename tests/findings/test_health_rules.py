@@ -53,6 +53,7 @@ def test_mps_before_volta(capability, role, fires):
         ("X", "X"),
         ("..X...XX...", "..........."),
         (".XXX.X..X.X", "...XXXXXXXX"),
+        (".XX.XX.XX", "....XXXXX"),
         ("XX........", "XXXXXXX..."),
     ],
 )

@@ -42,6 +42,12 @@ def test_a_stray_context_is_small_idle_and_beside_more(main, other, sm_percent, 
     assert [found.gpus for found in findings("stray-context", snapshot(*cards))] == [(0,)] * fires
 
 
+@pytest.mark.parametrize(("load", "fires"), [(0, True), (50, False)])
+def test_with_no_share_of_its_own_a_context_is_stray_only_on_an_idle_gpu(load, fires):
+    cards = gpu(process(mib=420, sm_percent=None), utilization_percent=load), gpu(process(mib=9000), index=1)
+    assert bool(findings("stray-context", snapshot(*cards))) == fires
+
+
 def test_a_rank_that_touches_gpu_0_is_told_its_own_gpu():
     rank = {"pid": 101, "launcher_pid": 99}
     cards = gpu(process(mib=20000), process(mib=420, sm_percent=0, **rank)), gpu(process(mib=20000, **rank), index=1)
@@ -98,12 +104,13 @@ def test_work_on_another_gpu_is_not_idleness():
     [
         (lambda second: 5000 + 10 * second, True),
         (lambda second: 5000 + second // 20 * 200, True),
+        (lambda second: 5000 + second // 70 * 740, True),
         (lambda second: 5000 if second < 200 else 20000, False),
-        (lambda second: 5000 + 10 * min(second, 200), False),
+        (lambda second: 5000 + 10 * min(second, 180), False),
         (lambda second: 5000 + 10 * (second % 100), False),
         (lambda second: 5000 + second / 10, False),
     ],
-    ids=["slope", "stairs", "step", "warm-up", "saw", "days away"],
+    ids=["slope", "stairs", "each epoch", "step", "warm-up", "saw", "days away"],
 )
 def test_growth_is_a_slope(mib_at, fires):
     found = findings("memory-growth", *over_time(lambda second: gpu(process(mib=mib_at(second))), range(0, 330, 3)))
