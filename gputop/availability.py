@@ -1,13 +1,15 @@
 """Whether a GPU is sound, and whether it is free."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
-from gputop.model import Claimant, Gpu, MigDevice, Process
+from gputop.model import NOT_IN_SOURCE, Claimant, Gpu, MigDevice, Process
 from gputop.text import counted
-from gputop.units import GIB, size_text
+from gputop.units import GIB, MIB, size_text
 
 BUSY_PERCENT = 10
+SMALLEST_CONTEXT = 100 * MIB
 LEAST_UNEXPLAINED, LEAST_UNEXPLAINED_SHARE = GIB, 0.02  # before 510, the driver's own reserve counts as used
 # Parts of a desktop that have a compute context too, for video.
 DESKTOP = ("gnome-remote-desktop", "gnome-shell", "kwin_", "Xorg", "Xwayland", "snapd-desktop", "xdg-desktop-portal")
@@ -113,6 +115,14 @@ def obstacle(place: Place, size: int | None = None) -> str | None:
     if not place.mig and has_unexplained_work(place.gpu):
         return "it is busy with work that cannot be seen from here"
     return _occupation(place) if size is None else _lack_of_room(place, size)
+
+
+def looks_free(place: Place) -> bool:
+    """Where the source lists no processes at all, an empty and idle GPU has the benefit of the doubt."""
+    if place.gpu.processes is None and place.gpu.unavailable.get("processes") == NOT_IN_SOURCE:
+        is_empty = (place.device.memory_used_bytes or 0) < SMALLEST_CONTEXT
+        return is_empty and obstacle(place._replace(gpu=replace(place.gpu, processes=()))) is None
+    return obstacle(place) is None
 
 
 def _unsoundness(place: Place) -> str | None:

@@ -7,7 +7,20 @@ from gputop.units import MIB, mebibytes
 
 
 class Unit(NamedTuple):
+    """Prometheus has base units: `suffix` gives way to `base_suffix`, and a value is multiplied by 10 ** `exponent`."""
+
     show: Callable[[Any], str]
+    kind: type = str
+    suffix: str = ""
+    base_suffix: str = ""
+    exponent: int = 0
+
+    def to_base(self, value: float) -> float:
+        return round(value * 10.0**self.exponent, 6)
+
+    def from_base(self, value: float) -> Any:
+        ours = round(value / 10.0**self.exponent, 3)
+        return self.kind(ours if self.kind is float else round(ours))
 
 
 class Field(NamedTuple):
@@ -16,18 +29,23 @@ class Field(NamedTuple):
     unit: Unit
     help: str
 
+    @property
+    def metric(self) -> str | None:
+        """The end of its metric's name. Text has none."""
+        return None if self.unit.kind is str else self.name.removesuffix(self.unit.suffix) + self.unit.base_suffix
+
 
 TEXT = Unit(str)
 WORDS = Unit(lambda words: ", ".join(map(str, words)) or "none")
-SWITCH = Unit(lambda on: "on" if on else "off")
-ANSWER = Unit(lambda yes: "yes" if yes else "no")
-COUNT = Unit("{:,}".format)
-PERCENT = Unit("{:.0f} %".format)
-BYTES = Unit(mebibytes)
-RATE = Unit(lambda size: f"{size / MIB:,.1f} MiB/s")
-CELSIUS = Unit("{:.0f} °C".format)
-WATTS = Unit("{:.0f} W".format)
-MEGAHERTZ = Unit("{} MHz".format)
+SWITCH = Unit(lambda on: "on" if on else "off", bool)
+ANSWER = Unit(lambda yes: "yes" if yes else "no", bool)
+COUNT = Unit("{:,}".format, int)
+PERCENT = Unit("{:.0f} %".format, float, "_percent", "_ratio", -2)
+BYTES = Unit(mebibytes, int)
+RATE = Unit(lambda size: f"{size / MIB:,.1f} MiB/s", int)
+CELSIUS = Unit("{:.0f} °C".format, float)
+WATTS = Unit("{:.0f} W".format, float)
+MEGAHERTZ = Unit("{} MHz".format, int, "_mhz", "_hertz", 6)
 
 # fmt: off
 GPU_FIELDS = (
@@ -35,6 +53,7 @@ GPU_FIELDS = (
     Field("uuid", "UUID", TEXT, "Names this card for good, unlike its index."),
     Field("bus_id", "Bus id", TEXT, "Its PCI address."),
     Field("compute_capability", "Compute capability", TEXT, "The chip's generation: 7.0 is Volta."),
+    Field("architecture", "Architecture", TEXT, "The name of the chip's generation."),
     Field("compute_mode", "Compute mode", TEXT, "default (shared), exclusive-process or prohibited."),
     Field("mig_enabled", "MIG", SWITCH, "Whether the card is cut into MIG devices."),
     Field("utilization_percent", "Utilization", PERCENT, "Share of time in which any kernel ran."),

@@ -2,10 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, is_dataclass
-from datetime import datetime
+from datetime import datetime, timezone
 from typing import Any, Literal, NamedTuple
 
 SCHEMA = 1
+NOT_IN_SOURCE = "not-in-source"
+GENERATIONS = {
+    "Kepler": 3, "Maxwell": 5, "Pascal": 6, "Volta": 7, "Turing": 7, "Ampere": 8, "Ada Lovelace": 8, "Hopper": 9,
+    "Blackwell": 10,
+}  # fmt: skip
 
 GpuState = Literal["ok", "lost", "unresponsive"]
 Severity = Literal["info", "warning", "critical"]
@@ -125,6 +130,7 @@ class Gpu:
     name: str | None = None
     bus_id: str | None = None
     compute_capability: str | None = None
+    architecture: str | None = None
     state: GpuState = "ok"
     reading_age_seconds: float = 0
     utilization_percent: float | None = None
@@ -172,7 +178,7 @@ class Gpu:
     def generation(self) -> int | None:
         """The major part of the compute capability: 7 is Volta and Turing."""
         major = (self.compute_capability or "").partition(".")[0]
-        return int(major) if major.isdecimal() and len(major) < 4 else None
+        return int(major) if major.isdecimal() and len(major) < 4 else GENERATIONS.get(self.architecture or "")
 
     @property
     def before_volta(self) -> bool:
@@ -245,6 +251,12 @@ class Traffic(NamedTuple):
     pcie_received_bytes_per_second: int | None = None
     nvlink_sent_bytes_per_second: int | None = None
     nvlink_received_bytes_per_second: int | None = None
+
+
+def now() -> datetime:
+    """To the millisecond, as the JSON has it."""
+    moment = datetime.now(timezone.utc)
+    return moment.replace(microsecond=moment.microsecond // 1000 * 1000)
 
 
 def _plain(value: Any) -> Any:

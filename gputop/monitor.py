@@ -1,9 +1,8 @@
 """The one sampling loop: from a source, through history and the rules, to what the views show."""
 
-import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gputop.findings import diagnose
 from gputop.findings.limits import Limits
@@ -11,9 +10,7 @@ from gputop.findings.steady import Steadiness
 from gputop.findings.trends import SLICES
 from gputop.history import History
 from gputop.model import Snapshot
-from gputop.sources import Sample, Source
-
-PATIENCE_SECONDS = 0.4  # how long a slow GPU may keep the others from being shown
+from gputop.sources import PATIENCE_SECONDS, Sample, Source
 
 
 class Observation(NamedTuple):
@@ -23,44 +20,49 @@ class Observation(NamedTuple):
     history: History
 
 
-class _Host(NamedTuple):
-    sample: Sample
-    observation: Observation
-    steadiness: Steadiness
+class Follower:
+    """Follows one host. With `steady`, findings do not flicker, at the price of coming and going a little late."""
+
+    def __init__(self, limits: Limits, interval: float, *, steady: bool = True) -> None:
+        window = max(limits.after_seconds["memory-growth"], SLICES * interval)
+        self.latest: Observation | None = None
+        self.sample: Sample | None = None
+        self._limits = limits
+        self._history = History(interval, window)
+        self._steadiness = Steadiness(round(window / SLICES / interval)) if steady else None
+
+    def advance(self, sample: Sample) -> Observation:
+        if self.latest is None or sample is not self.sample:
+            snapshot = sample.snapshot
+            self._history = self._history.extended(snapshot)
+            if not sample.diagnosed:
+                found = diagnose(snapshot, self._history, self._limits)
+                snapshot = replace(
+                    snapshot, findings=self._steadiness.apply(found, snapshot) if self._steadiness else found
+                )
+            self.sample, self.latest = sample, Observation(snapshot, self._history)
+        return self.latest
 
 
 class Monitor:
-    """With `steady`, findings are kept from flickering, at the price of coming and going a little late."""
-
     def __init__(self, source: Source, limits: Limits, interval: float, *, steady: bool = True) -> None:
         self.source = source
-        self.interval = interval
-        self._limits = limits
-        self._steady = steady
-        self._hosts: dict[str, _Host] = {}
+        self._interval = interval
+        self._new_follower = lambda: Follower(limits, interval, steady=steady)
+        self._followers: dict[str, Follower] = {}
 
     def observe(self, patience: float) -> list[Observation]:
-        self._hosts = {sample.snapshot.host: self._advance(sample) for sample in self.source.read(patience)}
-        return [host.observation for host in self._hosts.values()]
+        return self._follow(self.source.read(patience))
 
     def watch(self, first_patience: float = PATIENCE_SECONDS) -> Iterator[list[Observation]]:
-        """Observations at a steady pace. Rounds that were missed are not made up for."""
-        patience, due = first_patience, time.monotonic()
-        while True:
-            yield self.observe(patience)
-            patience, now = PATIENCE_SECONDS, time.monotonic()
-            due = due + self.interval if due + 1.5 * self.interval > now else now + self.interval
-            time.sleep(max(due - now, 0))
+        return map(self._follow, self.source.rounds(self._interval, first_patience))
 
-    def _advance(self, sample: Sample) -> _Host:
-        snapshot, before = sample.snapshot, self._hosts.get(sample.snapshot.host)
-        if before and sample is before.sample:
-            return before
-        window = max(self._limits.after_seconds["memory-growth"], SLICES * self.interval)
-        history = (before.observation.history if before else History(self.interval, window)).extended(snapshot)
-        steadiness = (
-            before.steadiness if before and self._steady else Steadiness(round(window / SLICES / self.interval))
-        )
-        if not sample.diagnosed:
-            snapshot = replace(snapshot, findings=steadiness.apply(diagnose(snapshot, history, self._limits), snapshot))
-        return _Host(sample, Observation(snapshot, history), steadiness)
+    def document_of(self, snapshot: Snapshot) -> Mapping[str, Any] | None:
+        """The JSON that a recorded snapshot was read from, which may have keys that a later release added."""
+        sample = self._followers[snapshot.host].sample
+        return sample.document if sample and sample.snapshot is snapshot else None
+
+    def _follow(self, samples: Sequence[Sample]) -> list[Observation]:
+        hosts = [sample.snapshot.host for sample in samples]
+        self._followers = {host: self._followers.get(host) or self._new_follower() for host in hosts}
+        return [self._followers[host].advance(sample) for host, sample in zip(hosts, samples, strict=True)]

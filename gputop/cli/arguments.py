@@ -3,19 +3,19 @@
 import argparse
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from gputop import __version__
+from gputop.cli import values
 from gputop.errors import UsageError
-from gputop.units import SHORTEST_INTERVAL, parse_seconds, parse_size
-
-T = TypeVar("T")
 
 
+SOURCES = ("demo", "replay", "host", "prometheus")
+SOURCES_OF = {"pick": ("demo", "host"), "serve": ("demo",), "run": ()}
 DEFAULTS = {
     **dict.fromkeys(("once", "json", "demo"), False),
-    **dict.fromkeys(("count", "interval", "ascii", "read_only", "group")),
-    **dict.fromkeys(("id", "user", "pid"), ()),
+    **dict.fromkeys(("count", "interval", "ascii", "read_only", "group", "replay", "prometheus")),
+    **dict.fromkeys(("id", "user", "pid", "host"), ()),
     "timeout": 5,
 }
 
@@ -46,17 +46,26 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
             add_options(command)
     _add_show(parser)
     options = argparse.Namespace(**DEFAULTS | vars(parser.parse_args(arguments)))
-    if options.count and (options.once or not options.json):
-        parser.error("--count goes with --json, and not with --once")
     if options.command == "run":
         options.program = options.program + program if options.program else program[1:]
-        if not options.program:
-            parser.error("run needs a command, as in: gputop run -- python train.py")
-        if not is_this_machine(options):
-            parser.error("run works on this machine only")
-    if options.command in ("pick", "run") and (options.id or options.user or options.pid):
-        parser.error(f"{options.command} takes no filter; CUDA_VISIBLE_DEVICES limits its choice")
+    if problem := _contradiction(options):
+        parser.error(problem)
     return options
+
+
+def _contradiction(options: argparse.Namespace) -> str | None:
+    sources = [name for name in SOURCES if getattr(options, name)]
+    if len(sources) > 1:
+        return f"--{sources[0]} and --{sources[1]} cannot be used together"
+    if sources and sources[0] not in SOURCES_OF.get(options.command, SOURCES):
+        return f"{options.command} does not take --{sources[0]}"
+    if options.count and (options.once or not options.json):
+        return "--count goes with --json, and not with --once"
+    if options.command in ("pick", "run") and (options.id or options.user or options.pid):
+        return f"{options.command} takes no filter; CUDA_VISIBLE_DEVICES limits its choice"
+    if options.command == "run" and not options.program:
+        return "run needs a command, as in: gputop run -- python train.py"
+    return None
 
 
 def is_for_smi(arguments: Sequence[str]) -> bool:
@@ -71,7 +80,7 @@ def is_for_smi(arguments: Sequence[str]) -> bool:
 
 
 def is_this_machine(options: argparse.Namespace) -> bool:
-    return not options.demo
+    return not any(getattr(options, name) for name in SOURCES)
 
 
 def _split_off_program(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -85,8 +94,8 @@ def _add_show(parser: Parser) -> None:
     add = parser.add_argument_group("output").add_argument
     add("-1", "--once", action="store_true", help="print one snapshot and exit")
     add("--json", action="store_true", help="print JSON: one document a line, each interval")
-    add("--count", type=_positive, metavar="N", help="with --json, stop after N snapshots")
-    add("-d", "--interval", type=_seconds, metavar="SECONDS", help="time between snapshots (1)")
+    add("--count", type=values.positive, metavar="N", help="with --json, stop after N snapshots")
+    add("-d", "--interval", type=values.seconds, metavar="SECONDS", help="time between snapshots (1)")
     add("--group", choices=("none", "gpu", "job", "user"), help="how the dashboard groups processes at first")
     add("--ascii", action=argparse.BooleanOptionalAction, help="draw with ASCII only")
     add("--read-only", action=argparse.BooleanOptionalAction, help="never send a signal from the dashboard")
@@ -96,7 +105,14 @@ def _add_show(parser: Parser) -> None:
 
 def _add_doctor(parser: Parser) -> None:
     add = parser.add_argument
-    add("process", nargs="?", type=_positive, default=None, metavar="PID", help="is it on a GPU, and if not, why not?")
+    add(
+        "process",
+        nargs="?",
+        type=values.positive,
+        default=None,
+        metavar="PID",
+        help="is it on a GPU, and if not, why not?",
+    )
     add("--json", action="store_true", help="print the snapshot")
     add("--ascii", action="store_true", help="write ASCII only")
     _add_source(parser)
@@ -105,14 +121,14 @@ def _add_doctor(parser: Parser) -> None:
 
 def _add_request(parser: Parser) -> None:
     add = parser.add_argument
-    add("-n", dest="gpus", type=_positive, default=1, metavar="N", help="how many GPUs (1)")
-    add("--free", type=_checked(parse_size), default=None, metavar="SIZE", help="share GPUs that have so much free")
+    add("-n", dest="gpus", type=values.positive, default=1, metavar="N", help="how many GPUs (1)")
+    add("--free", type=values.size, default=None, metavar="SIZE", help="share GPUs that have so much free")
 
 
 def _add_pick(parser: Parser) -> None:
     _add_request(parser)
     parser.add_argument("--index", action="store_true", default=False, help="print NVML's indices, not UUIDs")
-    _add_source(parser)
+    _add_source(parser, SOURCES_OF["pick"])
 
 
 def _add_run(parser: Parser) -> None:
@@ -122,7 +138,7 @@ def _add_run(parser: Parser) -> None:
     add(
         "--wait",
         nargs="?",
-        type=_checked(_wait),
+        type=values.wait,
         const=math.inf,
         default=0,
         metavar="TIME",
@@ -132,21 +148,46 @@ def _add_run(parser: Parser) -> None:
     add("program", nargs=argparse.REMAINDER, default=[], metavar="COMMAND", help="what gputop becomes")
 
 
+def _add_serve(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--listen", type=values.address, default="127.0.0.1:9847", metavar="ADDRESS:PORT", help="(%(default)s)")
+    add("-d", "--interval", type=values.seconds, metavar="SECONDS", help="time between snapshots (1)")
+    _add_source(parser, SOURCES_OF["serve"])
+    _add_filters(parser)
+
+
 COMMANDS = {
     "doctor": ("every finding in full; status 3 if there is a warning or worse", _add_doctor),
     "run": ("claim free GPUs and run a command on them", _add_run),
     "pick": ("print free GPUs, and hold nothing; status 75 if there are too few", _add_pick),
+    "serve": ("export metrics for Prometheus", _add_serve),
 }
 
 
-def _add_source(parser: Parser) -> None:
+def _add_source(parser: Parser, names: Sequence[str] = SOURCES) -> None:
     add = parser.add_argument_group("source (this machine, unless told otherwise)").add_argument
-    add("--demo", action="store_true", help="a simulated machine, which needs no driver")
+    settings: dict[str, dict[str, Any]] = {
+        "demo": {"action": "store_true", "help": "a simulated machine, which needs no driver"},
+        "replay": {"type": values.filled, "metavar": "FILE", "help": "a recording of --json, or of nvidia-smi -q -x"},
+        "host": {
+            "type": values.list_of(values.host),
+            "action": "extend",
+            "metavar": "A,B",
+            "help": "other hosts, through ssh",
+        },
+        "prometheus": {
+            "type": values.filled,
+            "metavar": "URL",
+            "help": "a cluster, from gputop's or dcgm-exporter's metrics",
+        },
+    }
+    for name in names:
+        add(f"--{name}", **settings[name])
     _add_timeout(add)
 
 
 def _add_timeout(add: Callable[..., object]) -> None:
-    add("--timeout", type=_seconds, metavar="SECONDS", help="how long a GPU may stay silent (5)")
+    add("--timeout", type=values.seconds, metavar="SECONDS", help="how long a GPU or host may stay silent (5)")
 
 
 def _add_filters(parser: Parser) -> None:
@@ -154,47 +195,6 @@ def _add_filters(parser: Parser) -> None:
     for short, long, kind, metavar, text in (
         ("-i", "--id", str, "GPU", "only these GPUs, by index or UUID"),
         ("-u", "--user", str, "USER", "only the processes of these users, by name or uid"),
-        ("-p", "--pid", _positive, "PID", "only these processes"),
+        ("-p", "--pid", values.positive, "PID", "only these processes"),
     ):
-        group.add_argument(short, long, type=_list_of(kind), action="extend", metavar=metavar, help=text)
-
-
-def _checked(parse_value: Callable[[str], T]) -> Callable[[str], T]:
-    """argparse would put words of its own in place of the message."""
-
-    def convert(text: str) -> T:
-        try:
-            return parse_value(text)
-        except UsageError as error:
-            raise argparse.ArgumentTypeError(error) from None
-
-    return convert
-
-
-def _wait(text: str) -> float:
-    try:
-        return parse_seconds(text)
-    except UsageError as error:
-        raise UsageError(f"{error}; if it is the command, put -- before it") from None
-
-
-def _seconds(text: str) -> float:
-    seconds = _checked(parse_seconds)(text)
-    if seconds < SHORTEST_INTERVAL:
-        raise argparse.ArgumentTypeError(f"{text!r} is too short: the least is {SHORTEST_INTERVAL} s")
-    return seconds
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or len(text) > 18 or not int(text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
-
-
-def _list_of(kind: Callable[[str], T]) -> Callable[[str], list[T]]:
-    def convert(text: str) -> list[T]:
-        if not (items := text.replace(",", " ").split()):
-            raise argparse.ArgumentTypeError("the list is empty")
-        return [kind(item) for item in items]
-
-    return convert
+        group.add_argument(short, long, type=values.list_of(kind), action="extend", metavar=metavar, help=text)

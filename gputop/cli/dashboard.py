@@ -4,10 +4,13 @@ import sys
 from argparse import Namespace
 from contextlib import closing
 
+from gputop.cli import status
 from gputop.cli.sources import open_source
 from gputop.config import Config
 from gputop.filters import Filters
+from gputop.findings.source import unreadable
 from gputop.monitor import Monitor
+from gputop.text import printable
 from gputop.tui import run_dashboard
 from gputop.tui.feed import Feed
 from gputop.view.board import Board
@@ -20,12 +23,36 @@ KEEP_SECONDS = 4.5  # for limits, modes and error counts; scripts get each readi
 def dashboard(options: Namespace, config: Config, filters: Filters) -> int:
     flags = {name: value for name, value in vars(options).items() if name in Config._fields and value is not None}
     config = config._replace(**flags)
+    options.interval = config.interval
+    board, look = Board(read_only=config.read_only), Look.of(sys.stdout, ascii_only=config.ascii)
+    if options.replay:
+        return _replay(options.replay, config, filters, board, look)
     with closing(open_source(options, keep_seconds=KEEP_SECONDS)) as source:
-        feed = Feed(Monitor(source, config.limits, config.interval), filters)
-        board = Board(read_only=config.read_only)
+        feed = Feed(Monitor(source, config.limits, config.interval).watch(), filters)
         if source.is_this_machine:
             from gputop.collect.inspector import Inspector
 
             board.machine = Inspector(on_answer=lambda: board.redraw())
-        look = Look.of(sys.stdout, ascii_only=config.ascii)
-        return run_dashboard(Dashboard(board, grouping=config.group), feed, look)
+        return run_dashboard(Dashboard(board, config.group), feed, look)
+
+
+def _replay(path: str, config: Config, filters: Filters, board: Board, look: Look) -> int:
+    """A file that cannot be read will not get better, so no dashboard opens for it."""
+    from gputop.output.text import snapshot_text, style_of
+    from gputop.player import Player
+    from gputop.recordings import Unreadable
+    from gputop.recordings.reader import Recording
+    from gputop.view.timeline import Timeline
+
+    recording = Recording(path)
+    try:
+        player = Player(recording, config.limits)
+    except Unreadable as error:
+        print(snapshot_text(unreadable(recording.name, str(error)), style_of(sys.stdout, ascii_only=config.ascii)))
+        return status.NO_SNAPSHOT
+    exit_status = run_dashboard(
+        Dashboard(board, config.group, Timeline(player, board)), Feed(player.watch(), filters), look
+    )
+    if recording.losses:
+        status.say(printable(recording.losses))
+    return exit_status

@@ -3,6 +3,7 @@
 import os
 import sys
 from argparse import Namespace
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from itertools import islice
 
@@ -10,7 +11,8 @@ from gputop.cli import status
 from gputop.cli.sources import open_source
 from gputop.config import Config
 from gputop.filters import Filters
-from gputop.monitor import Monitor
+from gputop.model import Snapshot
+from gputop.monitor import Monitor, Observation
 
 
 def run(options: Namespace, config: Config) -> int:
@@ -20,30 +22,37 @@ def run(options: Namespace, config: Config) -> int:
 
         return dashboard(options, config, filters)
     with closing(open_source(options)) as source:
-        return _print_snapshots(Monitor(source, config.limits, options.interval or 1), filters, options)
+        monitor = Monitor(source, config.limits, options.interval or 1)
+        if options.once or not options.json:
+            return _print(monitor, [monitor.observe(options.timeout)], filters, options)
+        return _print(monitor, islice(monitor.watch(first_patience=options.timeout), options.count), filters, options)
 
 
 def _is_interactive() -> bool:
     return os.isatty(0) and os.isatty(1) and os.environ.get("TERM") not in ("dumb", "unknown")
 
 
-def _print_snapshots(monitor: Monitor, filters: Filters, options: Namespace) -> int:
-    streams = options.json and not options.once
-    rounds = islice(monitor.watch(first_patience=options.timeout), options.count if streams else 1)
-    for count, observations in enumerate(rounds):
+def _print(monitor: Monitor, rounds: Iterable[Sequence[Observation]], filters: Filters, options: Namespace) -> int:
+    """A stream that begins with no GPU ends at once, unless it is a recording, which may have some later."""
+    has_gpus = False
+    for number, observations in enumerate(rounds):
         snapshots = [observation.snapshot for observation in observations]
-        if count == 0:
+        if number == 0:
             filters.check(snapshots)
-        for snapshot in map(filters.apply, snapshots):
-            if options.json:
-                from gputop.output.json import json_text
+        print(_text(monitor, list(map(filters.apply, snapshots)), options), flush=True)
+        has_gpus = has_gpus or any(snapshot.gpus for snapshot in snapshots)
+        if not has_gpus and not options.replay:
+            break
+    return status.OK if has_gpus else status.NO_SNAPSHOT
 
-                text = json_text(snapshot, indented=not streams and len(snapshots) == 1 and os.isatty(1))
-            else:
-                from gputop.output.text import snapshot_text, style_of
 
-                text = snapshot_text(snapshot, style_of(sys.stdout, ascii_only=bool(options.ascii)))
-            print(text, flush=True)
-        if count == 0 and not any(snapshot.gpus for snapshot in snapshots):
-            return status.NO_SNAPSHOT
-    return status.OK
+def _text(monitor: Monitor, snapshots: Sequence[Snapshot], options: Namespace) -> str:
+    if options.json:
+        from gputop.output.json import json_text
+
+        indented = options.once and len(snapshots) == 1 and os.isatty(1)
+        return "\n".join(json_text(s, indented=indented, as_recorded=monitor.document_of(s)) for s in snapshots)
+    from gputop.output.text import snapshot_text, style_of
+
+    style = style_of(sys.stdout, ascii_only=bool(options.ascii))
+    return "\n\n".join(snapshot_text(snapshot, style) for snapshot in snapshots)

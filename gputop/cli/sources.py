@@ -1,16 +1,35 @@
 """From the options to a source of snapshots."""
 
+import signal
+import sys
 from argparse import Namespace
 
+from gputop.cli import status
 from gputop.sources import Source
 
 
 def open_source(options: Namespace, *, keep_seconds: float = 0, pid: int | None = None) -> Source:
-    """The last two are for this machine only: see `Sampler`."""
+    """The last two are for this machine only: see `Sampler` and `Bystanders`."""
+    interval = options.interval or 1
     if options.demo:
         from gputop.sources.demo import Demo
 
         return Demo()
+    if options.replay:
+        from gputop.sources.replay import Replay
+
+        return Replay(options.replay, status.say)
+    if options.host:
+        from gputop.sources.ssh import SshHosts
+
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                signal.signal(number, lambda number, _: sys.exit(128 + number))  # so that the source is closed
+        return SshHosts(options.host, interval, options.timeout)
+    if options.prometheus:
+        from gputop.sources.prometheus import Prometheus
+
+        return Prometheus(options.prometheus, interval, options.timeout)
     from gputop.collect.bystanders import Bystanders
     from gputop.collect.sampler import Sampler
     from gputop.sources.live import Live

@@ -14,7 +14,16 @@ from gputop.collect.xids import XidWatch
 from gputop.model import Gpu, GpuState
 
 READINGS = [field.name for field in fields(Gpu) if field.name in READERS]
-FIXED = ("uuid", "name", "bus_id", "compute_capability", "sm_clock_max_mhz", "pcie_generation_max", "pcie_width_max")
+FIXED = (
+    "uuid",
+    "name",
+    "bus_id",
+    "compute_capability",
+    "architecture",
+    "sm_clock_max_mhz",
+    "pcie_generation_max",
+    "pcie_width_max",
+)
 BRISK = (
     "utilization_percent", "memory_bus_percent", "temperature_celsius", "power_watts", "sm_clock_mhz",
     "clock_event_reasons", "memory_total_bytes", "memory_used_bytes", "memory_free_bytes", "memory_reserved_bytes",

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from gputop.collect.nvml import BINDING_ERROR, NOT_SUPPORTED, OLD_DRIVER, Driver, Unavailable, text_of
+from gputop.model import GENERATIONS
 from gputop.units import KIB
 
 MEMORY_V2 = 0x02000028
@@ -13,6 +14,7 @@ CORRECTED, UNCORRECTED = 0, 1
 VOLATILE = 0
 SENT, RECEIVED = 0, 1
 UNKNOWN_PERFORMANCE_STATE = 32
+ARCHITECTURES = dict(enumerate(GENERATIONS, start=2))  # NVML numbers them in order
 COMPUTE_MODES = ("default", "exclusive-thread", "prohibited", "exclusive-process")
 CLOCK_EVENTS = {
     0x001: "idle",
@@ -97,6 +99,12 @@ def memory(part: str) -> Reader:
     return read
 
 
+def architecture(device: Device) -> str:
+    if (name := ARCHITECTURES.get(device.get("Architecture"))) is None:
+        raise Unavailable(NOT_SUPPORTED)
+    return name
+
+
 def temperature(device: Device) -> int:
     return int(device.get_either(("TemperatureV", GPU_SENSOR), ("Temperature", GPU_SENSOR)))
 
@@ -122,6 +130,7 @@ READERS: dict[str, Reader] = {
     "name": lambda device: str(device.get("Name")),
     "bus_id": lambda device: text_of(device.get("PciInfo").busId),
     "compute_capability": lambda device: "{:d}.{:d}".format(*device.get("CudaComputeCapability")),
+    "architecture": architecture,
     "utilization_percent": lambda device: int(device.get("UtilizationRates").gpu),
     "memory_bus_percent": lambda device: int(device.get("UtilizationRates").memory),
     "encoder_percent": lambda device: int(device.get("EncoderUtilization")[0]),

@@ -2,7 +2,6 @@
 
 import os
 import time
-from datetime import datetime, timezone
 
 from gputop.collect.assemble import assemble_gpu
 from gputop.collect.bystanders import Bystanders
@@ -14,13 +13,11 @@ from gputop.collect.processes import ProcessTable
 from gputop.collect.system import SystemReader
 from gputop.errors import DriverError
 from gputop.ledger import read_ledger
-from gputop.model import Gpu, Snapshot
+from gputop.model import Gpu, Snapshot, now
 
 
 def blank_snapshot() -> Snapshot:
-    now = datetime.now(timezone.utc)
-    host = os.fsencode(os.uname().nodename).decode(errors="replace")
-    return Snapshot(time=now.replace(microsecond=now.microsecond // 1000 * 1000), host=host)
+    return Snapshot(time=now(), host=os.fsencode(os.uname().nodename).decode(errors="replace"))
 
 
 class Sampler:

@@ -57,10 +57,6 @@ BRANDS = (
     *("NVIDIA Virtual PC", "NVIDIA Virtual Compute Server", "NVIDIA RTX Virtual Workstation", "NVIDIA Cloud Gaming"),
     *("Quadro RTX", "NVIDIA RTX", "NVIDIA", "GeForce RTX", "Titan RTX"),
 )
-ARCHITECTURES = (
-    *("Unknown", "Unknown", "Kepler", "Maxwell", "Pascal", "Volta", "Turing", "Ampere", "Ada Lovelace", "Hopper"),
-    "Blackwell",
-)
 LINK = "pci/pci_gpu_link_info"
 POWER = "gpu_power_readings"
 
@@ -164,7 +160,7 @@ GPU_FIELDS = (
     Field(None, TEXT, "index", help="The GPU's number, which can change at a reboot."),
     Field(READERS["name"], TEXT, "name gpu_name", "product_name", "Product Name", "The product's name."),
     Field(named(BRANDS, "Brand"), TEXT, "", "product_brand", "Product Brand"),
-    Field(named(ARCHITECTURES, "Architecture"), TEXT, "", "product_architecture", "Product Architecture"),
+    Field(READERS["architecture"], TEXT, "", "product_architecture", "Product Architecture"),
     Field(plain("DisplayMode"), ENABLED, "display_mode", "display_mode", "Display Mode", "Whether a screen is plugged in."),
     Field(plain("DisplayMode"), YES, "display_attached", help="Whether a screen is plugged in."),
     Field(plain("DisplayActive"), ENABLED, "display_active", "display_active", "Display Active", "Whether memory is set up for a screen."),

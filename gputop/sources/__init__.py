@@ -1,17 +1,21 @@
 """Where snapshots come from. Every source gives the same model, so every rule and view works on all of them."""
 
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from gputop.model import Snapshot
 
+PATIENCE_SECONDS = 0.4  # how long a slow GPU may keep the others from being shown
+
 
 class Sample(NamedTuple):
-    """`diagnosed` says that the snapshot already has its findings, and the rules are not to run on it."""
+    """`diagnosed` says that the rules are not to run on the snapshot. `document` is the JSON that it was read from."""
 
     snapshot: Snapshot
     diagnosed: bool = False
+    document: Mapping[str, Any] | None = None
 
 
 class Source(ABC):
@@ -21,6 +25,15 @@ class Source(ABC):
     @abstractmethod
     def read(self, patience: float) -> Sequence[Sample]:
         """The newest sample of each host, after waiting about `patience` seconds at most for slow parts."""
+
+    def rounds(self, interval: float, first_patience: float) -> Iterator[Sequence[Sample]]:
+        """Readings at a steady pace. Rounds that were missed are not made up for."""
+        patience, due = first_patience, time.monotonic()
+        while True:
+            yield self.read(patience)
+            patience, now = PATIENCE_SECONDS, time.monotonic()
+            due = due + interval if due + 1.5 * interval > now else now + interval
+            time.sleep(max(due - now, 0))
 
     def close(self) -> None:  # noqa: B027
         """Ends whatever would outlive the program."""

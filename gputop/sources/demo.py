@@ -132,6 +132,7 @@ class _Moment:
             name="NVIDIA A100-SXM4-40GB",
             bus_id=f"00000000:{0x07 + 0x10 * index:02X}:00.0",
             compute_capability="8.0",
+            architecture="Ampere",
             utilization_percent=load,
             memory_bus_percent=load * 2 // 5,
             encoder_percent=0,

@@ -1,19 +1,19 @@
 """Runs the sampling loop beside the screen, which pulls the newest observations when it is ready."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from gputop.filters import Filters
-from gputop.monitor import Monitor, Observation
+from gputop.monitor import Observation
 
 
 class Feed:
-    def __init__(self, monitor: Monitor, filters: Filters) -> None:
+    def __init__(self, rounds: Iterable[Sequence[Observation]], filters: Filters) -> None:
         self.on_change: Callable[[], object] = lambda: None
         self.has_begun = threading.Event()
         self._latest: Sequence[Observation] = ()
         self._error: Exception | None = None
-        threading.Thread(target=self._run, args=(monitor, filters), daemon=True).start()
+        threading.Thread(target=self._run, args=(rounds, filters), daemon=True).start()
 
     def latest(self) -> Sequence[Observation]:
         """Raises whatever has ended the loop."""
@@ -21,11 +21,11 @@ class Feed:
             raise self._error
         return self._latest
 
-    def _run(self, monitor: Monitor, filters: Filters) -> None:
+    def _run(self, rounds: Iterable[Sequence[Observation]], filters: Filters) -> None:
         checked = False
         try:
-            for observations in monitor.watch():
-                if not checked and all(snapshot.gpus for snapshot, _ in observations):
+            for observations in rounds:
+                if not checked and observations and all(snapshot.gpus for snapshot, _ in observations):
                     filters.check([snapshot for snapshot, _ in observations])
                     checked = True
                 self._latest = [Observation(filters.apply(snapshot), history) for snapshot, history in observations]

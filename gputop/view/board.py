@@ -35,11 +35,22 @@ class Board:
         self.read_only = read_only
         self.is_paused = False
         self.machine: Machine | None = None
-        self.observations: Sequence[Observation] = ()
+        self._all: Sequence[Observation] = ()
+        self._by_host: dict[str, list[Observation]] = {}
         self.pages: list[Page] = []
         self.redraw: Callable[[], object] = lambda: None
         self.copy: Callable[[str], object] = lambda text: None
         self._notice: tuple[Line, float] = [], 0
+
+    @property
+    def observations(self) -> Sequence[Observation]:
+        """Of the host that has been opened, or else of all."""
+        host = next((page.host for page in self.pages if page.host is not None), None)
+        return self._all if host is None else self._by_host.get(host, ())
+
+    def show(self, observations: Sequence[Observation]) -> None:
+        if observations is not self._all:
+            self._all, self._by_host = observations, {each.snapshot.host: [each] for each in observations}
 
     @property
     def snapshots(self) -> list[Snapshot]:
@@ -50,7 +61,7 @@ class Board:
         return self.machine is not None and not self.read_only
 
     def observation_of(self, host: str) -> Observation | None:
-        return next((each for each in self.observations if each.snapshot.host == host), None)
+        return next(iter(self._by_host.get(host, ())), None)
 
     @property
     def notice(self) -> Line:
@@ -73,6 +84,9 @@ class Board:
 
 class Page(ABC):
     """What fills the screen between the status line and the key bar."""
+
+    host: str | None = None
+    """If it is set, this page and those opened from it are about that host alone."""
 
     def __init__(self, board: Board) -> None:
         self.board = board

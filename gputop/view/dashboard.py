@@ -2,28 +2,36 @@
 
 import time
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from gputop.monitor import Observation
 from gputop.units import duration_text
 from gputop.view.board import Board, Page
 from gputop.view.findings_page import FindingsPage
+from gputop.view.fleet import Fleet
 from gputop.view.frame import key_bar, status_line
 from gputop.view.help_page import HelpPage
 from gputop.view.ink import Line, fit, inked
 from gputop.view.overview import Overview
+
+if TYPE_CHECKING:
+    from gputop.view.timeline import Timeline
 
 PAGE_KEYS: dict[str, type[Page]] = {"a": FindingsPage, "?": HelpPage, "f1": HelpPage}
 LATE_SECONDS = 3
 
 
 class Dashboard:
-    def __init__(self, board: Board, grouping: str = "none") -> None:
+    def __init__(self, board: Board, grouping: str = "none", timeline: "Timeline | None" = None) -> None:
         self.board = board
         self.wants_to_quit = False
+        self._timeline = timeline
+        self._first_pages = Overview(board, grouping), Fleet(board, grouping)
         self._newest: Sequence[Observation] = ()
         self._received = time.monotonic()
         self._drawn_notice: Line = []
-        board.open(Overview(board, grouping))
+        self._height = 0
+        board.open(self._first_pages[0])
 
     @property
     def changes_by_itself(self) -> bool:
@@ -34,11 +42,12 @@ class Dashboard:
         if observations is not self._newest:
             self._newest, self._received = observations, time.monotonic()
         if not self.board.is_paused:
-            self.board.observations = observations
+            self.board.show(observations)
+            self.board.pages[0] = self._first_pages[len(observations) > 1]
 
     def press(self, key: str) -> None:
         self.board.say("")
-        if self._page.press(key):
+        if self._page.press(key) or (self._timeline and self._timeline.press(key)):
             return
         if key == "q":
             self.wants_to_quit = True
@@ -57,7 +66,9 @@ class Dashboard:
         self._page.paste(text)
 
     def click(self, x: int, y: int) -> None:
-        if y > 0:
+        if self._timeline and y == self._height - 2:
+            self._timeline.click(x)
+        elif y > 0:
             self._page.click(x, y - 1)
 
     def wheel(self, x: int, y: int, lines: int) -> None:
@@ -65,15 +76,21 @@ class Dashboard:
 
     def draw(self, width: int, height: int) -> list[Line]:
         """Exactly so many lines, each exactly so wide."""
-        room, lateness = max(height - 2, 0), self._lateness
+        timeline = [self._timeline.draw(width)] if self._timeline else []
+        self._height, room, lateness = height, max(height - 2 - len(timeline), 0), self._lateness
         body = self._page.draw(width, room)[:room]
         if lateness:
             body = [inked(line, "dim") for line in body]
-        badges = ["PAUSED"] if self.board.is_paused else [f"{duration_text(lateness)} OLD"] if lateness else []
         self._drawn_notice = self.board.notice
         keys = self._drawn_notice or key_bar(self._page.hints(), [("?", "help"), ("q", "quit")], width)
-        lines = [status_line(self.board.snapshots, badges, width), *body, *[[]] * (room - len(body)), keys]
+        status = status_line(self.board.snapshots, self._badge(), width)
+        lines = [status, *body, *[[]] * (room - len(body)), *timeline, keys]
         return [fit(line, width) for line in lines[:height]]
+
+    def _badge(self) -> str:
+        if self._timeline:
+            return self._timeline.badge
+        return "PAUSED" if self.board.is_paused else f"{duration_text(self._lateness)} OLD" * bool(self._lateness)
 
     @property
     def _page(self) -> Page:
@@ -83,5 +100,6 @@ class Dashboard:
     def _lateness(self) -> float:
         """The age of what is shown, if the next snapshot is overdue, and else 0."""
         age = time.monotonic() - self._received
-        is_late = self._newest and not self.board.is_paused and age > self._newest[0].history.interval + LATE_SECONDS
+        is_live = self._newest and not self.board.is_paused and not self._timeline
+        is_late = is_live and age > self._newest[0].history.interval + LATE_SECONDS
         return age if is_late else 0

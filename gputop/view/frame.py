@@ -3,20 +3,25 @@
 from collections.abc import Sequence
 
 from gputop.model import Snapshot, System
+from gputop.text import counted
 from gputop.units import GIB
 from gputop.view.board import Hint
 from gputop.view.ink import Line, amount, fit, joined, spread, width
 
 
-def status_line(snapshots: Sequence[Snapshot], badges: Sequence[str], cells: int) -> Line:
+def status_line(snapshots: Sequence[Snapshot], badge: str, cells: int) -> Line:
     parts: list[Line] = [[("gputop", "strong")]]
-    parts += [[(f" {badge} ", "badge")] for badge in badges]
+    parts += [[(f" {badge} ", "badge")]] if badge else []
     if not snapshots:
         return joined(parts)
-    snapshot = snapshots[0]
+    snapshot = max(snapshots, key=lambda snapshot: snapshot.time)
     clock: Line = [(f" {snapshot.time.astimezone():%H:%M:%S}", "plain")]
-    parts += [[(" DEMO ", "badge")] if snapshot.demo else [(snapshot.host, "accent")]]
-    parts += [*_load(snapshot.system), *_versions(snapshot)]
+    if len(snapshots) > 1:
+        gpus = sum(len(snapshot.gpus) for snapshot in snapshots)
+        parts += [[(f"{len(snapshots)} hosts", "accent")], [(counted(gpus, "GPU"), "plain")]]
+    else:
+        parts += [[(" DEMO ", "badge")] if snapshot.demo else [(snapshot.host, "accent")]]
+        parts += [*_load(snapshot.system), *_versions(snapshot)]
     return spread(joined(parts, cells - width(clock)), clock, cells)
 
 

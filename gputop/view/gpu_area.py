@@ -40,7 +40,7 @@ class GpuArea:
             panels = [
                 gpu_panel(
                     cards[n], self._card_width, height, step_seconds=step_seconds, heat=self.heat,
-                    selected=n == self.selected,
+                    selected=n == self.selected, with_host=cards[0].host != cards[-1].host,
                 )
                 for n in numbers
             ]  # fmt: skip

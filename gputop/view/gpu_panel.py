@@ -12,7 +12,14 @@ LEAST_MEMORY_WIDTH = 32
 
 
 def gpu_panel(
-    card: Card, cells: int, height: int, *, step_seconds: float, heat: bool = False, selected: bool = False
+    card: Card,
+    cells: int,
+    height: int,
+    *,
+    step_seconds: float,
+    heat: bool = False,
+    selected: bool = False,
+    with_host: bool = False,
 ) -> list[Line]:
     """With `heat`, it shows power and temperature in place of utilization and memory."""
     gpu, inner = card.gpu, cells - 4
@@ -33,7 +40,8 @@ def gpu_panel(
         body = [inked(line, "dim") for line in body]
 
     edge: Ink = "accent" if selected else "dim"
-    title: Line = [(f"{gpu.index} {readings.short_name(gpu)}".strip(), "selected" if selected else "strong")]
+    name = f"{card.host * with_host} {gpu.index} {readings.short_name(gpu)}".strip()
+    title: Line = [(name, "selected" if selected else "strong")]
     span: Line = [] if gpu.mig_devices else [(f"last {duration_text(left * step_seconds)}", "dim")]
     return [
         _edge("╭╮", joined([title, readings.status(card)]), _vitals(card), cells, edge),

@@ -20,6 +20,15 @@ HELP = {
         "Esc": "Go back one step, and at last clear the filter.",
         "q Ctrl-C": "Quit. Ctrl-Z suspends, and Ctrl-L draws the screen anew.",
     },
+    "With several hosts": {
+        "Enter Tab": "Open the selected host, or all together. / filters them by name, model or finding.",
+        "FREE": "How many of its GPUs and MIG devices are free. UTIL and MEM are means over its GPUs.",
+    },
+    "In a replay": {
+        "Space - +": "Play or pause; slower, faster.",
+        ", . [ ]": "One snapshot back or on, as with Left and Right; a long way back or on. Or click the time line.",
+        "n N": "To where the next or the last finding begins, which the time line marks with !.",
+    },
     "GPUs": {
         "UTIL": "The share of time in which any kernel ran, not how much of the chip it used. One small kernel that "
         "never stops reads 100%. Power near its limit is the better sign of a GPU that is fully at work.",

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from gputop.monitor import Observation
-from gputop.text import printable
 from gputop.view import alerts
 from gputop.view.board import Board, Hint, Page, moved
 from gputop.view.claim_lines import claim_lines
@@ -15,52 +14,54 @@ from gputop.view.layout import Content, plan
 from gputop.view.ordering import Order
 from gputop.view.process_page import ProcessPage
 from gputop.view.readings import Card, cards_of
+from gputop.view.search import Search
 from gputop.view.signal_dialog import ask_to_signal
 from gputop.view.table import Table
 
 MOST_ALERTS = 20
-LONGEST_SEARCH = 200
 
 
 class Overview(Page):
-    def __init__(self, board: Board, grouping: str) -> None:
+    def __init__(self, board: Board, grouping: str, host: str | None = None) -> None:
         super().__init__(board)
+        self.host = host
         self.table = Table(Order(grouping=grouping))
         self._gpus = GpuArea()
-        self._is_typing = False
+        self._search = Search()
         self._observations: Sequence[Observation] = ()
         self._cards: list[Card] = []
         self._alerts_top = self._table_top = 0
 
     def hints(self) -> Sequence[Hint]:
-        order = self.table.order
-        if self._is_typing:
-            return [(f"/{order.search}█", ""), ("Enter", "keep"), ("Esc", "clear")]
         if self._gpus.selected is not None:
             return [("Enter", "details"), ("Tab", "processes"), ("h", "power and heat"), ("a", "findings")]
-        return [
-            *([("Esc", f"clear /{order.search}")] if order.search else []),
-            ("Enter", "details"),
-            ("a", "findings"),
-            ("/", "filter"),
-            ("g", "group" if order.grouping == "none" else f"by {order.grouping}"),
-            ("<>", "sort"),
-            *[("x", "signal")] * self.board.can_signal,
-            ("Tab", "GPUs"),
-            ("h", "power and heat"),
-            ("Space", "pause"),
-        ]
+        grouping = self.table.order.grouping
+        return self._search.hints(
+            [
+                *[("Esc", "hosts")] * (self is not self.board.pages[0] and not self._search.text),
+                ("Enter", "details"),
+                ("a", "findings"),
+                ("/", "filter"),
+                ("g", "group" if grouping == "none" else f"by {grouping}"),
+                ("<>", "sort"),
+                *[("x", "signal")] * self.board.can_signal,
+                ("Tab", "GPUs"),
+                ("h", "power and heat"),
+                ("Space", "pause"),
+            ]
+        )
 
     def press(self, key: str) -> bool:
         self._catch_up()
-        if self._is_typing and self._type(key):
+        if key == "/":
+            self._gpus.selected = None
+        if self._gpus.selected is None and self._search.press(key):
+            self.table.reorder(self.table.order._replace(search=self._search.text))
             return True
         if key in ("tab", "shift+tab"):
             self._gpus.selected = 0 if self._gpus.selected is None and self._cards else None
         elif key == "h":
             self._gpus.heat = not self._gpus.heat
-        elif key == "/":
-            self._is_typing, self._gpus.selected = True, None
         elif cards := [card for card in self._cards if str(card.gpu.index) == key]:
             self.board.open(GpuPage(self.board, cards[0]))
         else:
@@ -68,8 +69,8 @@ class Overview(Page):
         return True
 
     def paste(self, text: str) -> None:
-        if self._is_typing:
-            self._search(self.table.order.search + printable(text[:LONGEST_SEARCH]))
+        self._search.paste(text)
+        self.table.reorder(self.table.order._replace(search=self._search.text))
 
     def click(self, x: int, y: int) -> None:
         if y >= self._table_top:
@@ -87,7 +88,7 @@ class Overview(Page):
         else:
             self.table.wheel(lines)
 
-    def draw(self, width: int, height: int) -> list[Line]:
+    def draw(self, width: int, height: int, *, has_focus: bool = True) -> list[Line]:
         self._catch_up()
         found = alerts.alerts_of(self.board.snapshots)
         if not self._cards:
@@ -108,7 +109,7 @@ class Overview(Page):
             lines += [*air, *brief]
         lines += air
         self._table_top = len(lines)
-        return lines + self.table.draw(width, height - len(lines), has_focus=self._gpus.selected is None)
+        return lines + self.table.draw(width, height - len(lines), has_focus=has_focus and self._gpus.selected is None)
 
     def _catch_up(self) -> None:
         if self._observations is not self.board.observations:
@@ -117,26 +118,12 @@ class Overview(Page):
             if self._gpus.selected is not None:
                 self._gpus.selected = min(self._gpus.selected, len(self._cards) - 1) if self._cards else None
 
-    def _type(self, key: str) -> bool:
-        search = self.table.order.search
-        if key in ("enter", "escape"):
-            self._is_typing = False
-        edits = {"enter": search, "escape": "", "ctrl+u": "", "backspace": search[:-1]}
-        if key in edits or len(key) == 1:
-            self._search(edits.get(key, search + key))
-        return key in edits or len(key) == 1
-
-    def _search(self, search: str) -> None:
-        self.table.reorder(self.table.order._replace(search=search[:LONGEST_SEARCH]))
-
     def _press_in_table(self, key: str) -> bool:
         row = self.table.selected
         if key == "enter" and row:
             self.board.open(ProcessPage(self.board, row))
         elif key in ("x", "f9") and row:
             ask_to_signal(self.board, row)
-        elif key == "escape" and self.table.order.search:
-            self._search("")
         else:
             return self.table.press(key)
         return True

@@ -63,7 +63,7 @@ def clients_under_servers(rows: Sequence[Row]) -> Iterator[Row]:
         yield from servers.get((*row.key[:2], row.process.pid), ())
 
 
-def process_grid(rows: Sequence[Row], cells: int, *, swatches: bool = True) -> Grid[Row]:
+def process_grid(rows: Sequence[Row], cells: int, *, swatches: bool = True, several_hosts: bool = False) -> Grid[Row]:
     def widest(words: Callable[[Row], str | None], heading: str, most: int) -> int:
         """A column with nothing to say is left out."""
         longest = max(map(text.width, {words(row) or "" for row in rows}), default=0)
@@ -75,7 +75,6 @@ def process_grid(rows: Sequence[Row], cells: int, *, swatches: bool = True) -> G
     def gpu(row: Row, _: int) -> Line:
         return [("■" * swatches, row.ink), (_gpu_label(row).rjust(3), "plain")]
 
-    several_hosts = bool(rows) and rows[0].snapshot.host != rows[-1].snapshot.host
     columns: list[Column[Row]] = [
         textual("HOST", 1, lambda row: row.snapshot.host if several_hosts else None, 20, "plain"),
         Column("GPU", max(widest(_gpu_label, "", 6), 3) + swatches, 1, gpu, right=True),

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from gputop.availability import Place, obstacle
+from gputop.availability import Place, looks_free
 from gputop.history import GpuTrack
-from gputop.model import Finding, Gpu, MigDevice, Process
+from gputop.model import NOT_IN_SOURCE, Finding, Gpu, MigDevice, Process
 from gputop.monitor import Observation
 from gputop.units import MIB, duration_text, percent_of
 from gputop.view.charts import FILLED, UNOWNED, Part, bar
@@ -81,9 +81,10 @@ def status(card: Card) -> Line:
             return [(FINDING_WORDS[finding.id], SEVERITY_INKS[finding.severity])]
     if gpu.mig_devices:
         return [("MIG", "accent")]
-    if gpu.processes is None:
-        return [("waiting" if gpu.unavailable.get("processes") == "pending" else "unknown", "dim")]
-    if any(process.mps_role for process in gpu.processes):
+    if gpu.processes is None and not looks_free(card.place):
+        words = {"pending": "waiting", NOT_IN_SOURCE: "not free"}
+        return [(words.get(gpu.unavailable.get("processes", ""), "unknown"), "dim")]
+    if any(process.mps_role for process in gpu.processes or ()):
         return [("MPS", "accent")]
     return _availability(card)
 
@@ -92,7 +93,7 @@ def _availability(card: Card) -> Line:
     place = card.place
     if place.claims:
         return [("claimed", "accent")]
-    if obstacle(place):
+    if not looks_free(place):
         return [("in use" if place.processes else "not free", "dim")]
     return [("awaited", "accent")] if place.uuid in card.awaited else [("free", "good")]
 

@@ -14,6 +14,7 @@ class Table:
         self.order = order
         self.entries: list[Row | Group] = []
         self._all_rows: list[Row] = []
+        self._several_hosts = False
         self._row_lines: list[int] = []
         self._key: RowKey | None = None
         self._position = 0
@@ -32,7 +33,7 @@ class Table:
         return max(len(self._all_rows), len(self.entries))
 
     def update(self, snapshots: Sequence[Snapshot]) -> None:
-        self._all_rows = rows_of(snapshots)
+        self._all_rows, self._several_hosts = rows_of(snapshots), len(snapshots) > 1
         self.reorder(self.order)
         if (
             any(gpu.unavailable.get("processes") == "pending" for s in snapshots for gpu in s.gpus)
@@ -79,7 +80,10 @@ class Table:
         self._select(self._position + lines)
 
     def draw(self, width: int, height: int, *, has_focus: bool) -> list[Line]:
-        self._grid, self._height = process_grid(self._all_rows, width), max(height - 1, 1)
+        self._grid, self._height = (
+            process_grid(self._all_rows, width, several_hosts=self._several_hosts),
+            max(height - 1, 1),
+        )
         if not self._row_lines:
             return [[(f"No process matches {self.order.search!r}." if self._all_rows else "No processes.", "dim")]]
         cursor = self._row_lines[self._position]

@@ -1,0 +1,37 @@
+"""`gputop serve`."""
+
+import errno
+import signal
+import sys
+from argparse import Namespace
+from contextlib import closing
+
+from prometheus_client import CollectorRegistry, start_http_server
+
+from gputop.cli import status
+from gputop.cli.sources import open_source
+from gputop.config import Config
+from gputop.filters import Filters
+from gputop.monitor import Monitor
+from gputop.output.exporter import Exporter
+
+
+def run(options: Namespace, config: Config) -> int:
+    (address, port), interval = options.listen, options.interval or 1
+    exporter, registry = Exporter(interval, options.timeout), CollectorRegistry()
+    registry.register(exporter)
+    place = f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
+    try:
+        server, _ = start_http_server(port, address, registry)
+    except (OSError, UnicodeError) as error:
+        is_taken = isinstance(error, OSError) and error.errno == errno.EADDRINUSE
+        cause = "the port is in use; choose another with --listen" if is_taken else error
+        return status.fail(status.NO_SNAPSHOT, f"cannot listen on {place}: {cause}")
+    server.handle_error = lambda *_: None  # type: ignore[method-assign,assignment]  # a scraper that hangs up is no news
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(status.OK))
+    status.say(f"serving http://{place.rpartition(':')[0]}:{server.server_port}/metrics")
+    filters = Filters(options.id, options.user, options.pid)
+    with closing(open_source(options)) as source:
+        for [(snapshot, _)] in Monitor(source, config.limits, interval).watch(first_patience=options.timeout):
+            exporter.update(filters.apply(snapshot))
+    return status.OK

@@ -1,0 +1,69 @@
+"""The values of options. Each raises the error that argparse passes on word for word."""
+
+import re
+from argparse import ArgumentTypeError
+from collections.abc import Callable
+from typing import TypeVar
+
+from gputop.errors import UsageError
+from gputop.units import SHORTEST_INTERVAL, parse_seconds, parse_size
+
+T = TypeVar("T")
+
+
+def _checked(parse: Callable[[str], T], text: str, advice: str = "") -> T:
+    try:
+        return parse(text)
+    except UsageError as error:
+        raise ArgumentTypeError(f"{error}{advice}") from None
+
+
+def size(text: str) -> int:
+    return _checked(parse_size, text)
+
+
+def wait(text: str) -> float:
+    return _checked(parse_seconds, text, "; if it is the command, put -- before it")
+
+
+def seconds(text: str) -> float:
+    if (value := _checked(parse_seconds, text)) < SHORTEST_INTERVAL:
+        raise ArgumentTypeError(f"{text!r} is too short: the least is {SHORTEST_INTERVAL} s")
+    return value
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or len(text) > 18 or not int(text):
+        raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def filled(text: str) -> str:
+    """An unset variable in a script must not fall back to this machine."""
+    if not text:
+        raise ArgumentTypeError("it is empty")
+    return text
+
+
+def host(text: str) -> str:
+    """ssh passes the name on to a ProxyCommand's shell, so it must be harmless there too."""
+    if not re.fullmatch(r"[\w\[:][\w.@:%+/\[\]-]{0,254}", text) or re.search("[@/]-", text):
+        raise ArgumentTypeError(f"{text!r} is not the name of a host")
+    return text
+
+
+def address(text: str) -> tuple[str, int]:
+    """A port alone stays on this machine, and `:PORT` is on every address, as with other exporters."""
+    name, colon, port = text.rpartition(":")
+    if not port.isdecimal() or len(port) > 5 or int(port) > 65535:
+        raise ArgumentTypeError(f"{text!r} is not an address and a port, such as 0.0.0.0:9847")
+    return name.strip("[]") or ("0.0.0.0" if colon else "127.0.0.1"), int(port)
+
+
+def list_of(kind: Callable[[str], T]) -> Callable[[str], list[T]]:
+    def convert(text: str) -> list[T]:
+        if not (items := [item.strip() for item in text.split(",") if item.strip()]):
+            raise ArgumentTypeError("the list is empty")
+        return [kind(item) for item in items]
+
+    return convert

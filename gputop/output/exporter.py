@@ -1,0 +1,42 @@
+"""The newest snapshot, for Prometheus's scrapes."""
+
+import threading
+import time
+from collections.abc import Iterator
+
+from prometheus_client.metrics_core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from gputop.metrics import HELP, UP, Series, series_of
+from gputop.model import Snapshot
+
+
+class Exporter(Collector):
+    """A scrape never calls the driver."""
+
+    def __init__(self, interval: float, timeout: float) -> None:
+        self._interval = interval
+        self._timeout = timeout
+        self._has_begun = threading.Event()
+        self._newest: tuple[Snapshot, float] | None = None
+
+    def update(self, snapshot: Snapshot) -> None:
+        self._newest = snapshot, time.monotonic()
+        self._has_begun.set()
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        families: dict[str, GaugeMetricFamily] = {}
+        distinct = {(series.name, *series.labels.values()): series for series in self._series()}
+        for name, labels, value in distinct.values():
+            if name not in families:
+                families[name] = GaugeMetricFamily(name, HELP[name])
+            families[name].add_sample(name, dict(labels), float(value))
+        return iter(families.values())
+
+    def _series(self) -> Iterator[Series]:
+        self._has_begun.wait()
+        assert self._newest
+        snapshot, taken = self._newest
+        if time.monotonic() - taken > self._interval + 2 * self._timeout:
+            return iter([Series(UP, {}, 0)])
+        return series_of(snapshot, oldest_seconds=self._interval + 1)

@@ -1,0 +1,11 @@
+"""Snapshots that were written down: gputop's JSON and nvidia-smi's XML, from a file or from another host."""
+
+from gputop.errors import GputopError
+from gputop.units import MIB
+
+LARGEST_DOCUMENT = 16 * MIB  # 16 GPUs with 320 jobs take a fiftieth of that
+DEEPEST_NESTING = 64
+
+
+class Unreadable(GputopError):
+    """The message is the cause, as a clause."""

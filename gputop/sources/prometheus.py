@@ -1,0 +1,81 @@
+"""A whole cluster, from the metrics of gputop or of dcgm-exporter. Two queries a refresh, however large it is."""
+
+import re
+import threading
+import time
+from collections.abc import Sequence
+
+from gputop import metrics
+from gputop.findings.source import unreadable
+from gputop.findings.wording import step
+from gputop.recordings import Unreadable
+from gputop.sources import Sample, from_dcgm
+from gputop.sources.background import BackgroundSource
+from gputop.sources.from_dcgm import DcgmHost
+from gputop.sources.from_metrics import GputopHost
+from gputop.sources.prometheus_api import PrometheusApi
+
+EVERYTHING = f'{{__name__=~"up|gputop_.+|{"|".join(from_dcgm.METRICS)}"}}'
+# When a target is down its series vanish, so its job must be known from those that it had.
+GPU_JOBS = f"count by (job) (count_over_time({metrics.UP}[1d]) or count_over_time({from_dcgm.ALWAYS_THERE}[1h]))"
+GPU_JOB_NAME = re.compile("gpu|dcgm|nvidia", re.IGNORECASE)
+REST_FACTOR = 4  # a large cluster is asked less often, so that neither side is kept busy
+URL_FIX = "Give the URL of the Prometheus server itself, such as http://prometheus:9090, and not an exporter's."
+DOWN_FIX = step("Prometheus's page of targets has the error. On the host, see that the exporter runs:", "gputop serve")
+EMPTY_FIX = "Have it scrape `gputop serve` or dcgm-exporter on each host."
+
+
+class Prometheus(BackgroundSource):
+    def __init__(self, url: str, interval: float, timeout: float) -> None:
+        super().__init__(timeout)
+        self._api = PrometheusApi(url, timeout)
+        self._samples: list[Sample] = []
+        threading.Thread(target=self._follow, args=(interval,), daemon=True).start()
+
+    def newest(self) -> tuple[Sequence[Sample], bool]:
+        return self._samples, bool(self._samples)
+
+    def _follow(self, interval: float) -> None:
+        while not self.closed.is_set():
+            began = time.monotonic()
+            try:
+                self._samples = self._hosts() or self._failure(
+                    "it has no metrics of gputop or dcgm-exporter", EMPTY_FIX
+                )
+            except Unreadable as error:
+                self._samples = self._failure(str(error), URL_FIX)
+            except Exception as error:  # labels are other people's text
+                self._samples = self._failure(f"its series make no sense ({type(error).__name__}: {error})", URL_FIX)
+            self.announce()
+            took = time.monotonic() - began
+            self.closed.wait(max(interval - took, REST_FACTOR * min(took, self.timeout)))
+
+    def _failure(self, cause: str, fix: str) -> list[Sample]:
+        return [Sample(unreadable(self._api.url, cause, fix, host=self._api.host), diagnosed=True)]
+
+    def _hosts(self) -> list[Sample]:
+        ours: dict[str, GputopHost] = {}
+        theirs: dict[str, DcgmHost] = {}
+        down: dict[str, str] = {}
+        for series in self._api.query(EVERYTHING):
+            instance = series.labels.get("instance", self._api.host)
+            if series.name.startswith("gputop_"):
+                (ours.get(instance) or ours.setdefault(instance, GputopHost(instance))).add(series)
+            elif series.name in from_dcgm.METRICS:
+                (theirs.get(instance) or theirs.setdefault(instance, DcgmHost(instance))).add(series)
+            elif series.name == "up" and not series.value:
+                down[instance] = series.labels.get("job", "")
+        jobs = {series.labels.get("job") for series in self._api.query(GPU_JOBS)}
+        samples = {
+            instance: Sample(unreadable(instance, "Prometheus says that this target is down", DOWN_FIX), diagnosed=True)
+            for instance, job in down.items()
+            if job in jobs or GPU_JOB_NAME.search(job)
+        }
+        samples |= {instance: Sample(host.snapshot()) for instance, host in theirs.items()}
+        samples |= {instance: Sample(host.snapshot(), diagnosed=True) for instance, host in ours.items()}
+        return [samples[instance] for instance in sorted(samples, key=_naturally)]
+
+
+def _naturally(name: str) -> str:
+    """So that gpu2 comes before gpu10."""
+    return re.sub(r"[0-9]+", lambda number: number[0].zfill(12), name)
