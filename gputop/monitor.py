@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from gputop.findings import diagnose
@@ -48,7 +49,7 @@ class Monitor:
     def __init__(self, source: Source, limits: Limits, interval: float, *, steady: bool = True) -> None:
         self.source = source
         self._interval = interval
-        self._new_follower = lambda: Follower(limits, interval, steady=steady)
+        self._new_follower = partial(Follower, limits, interval, steady=steady)
         self._followers: dict[str, Follower] = {}
 
     def observe(self, patience: float) -> list[Observation]:

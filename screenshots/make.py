@@ -2,13 +2,17 @@
 
 import os
 import time
+from dataclasses import replace
 from datetime import datetime, timezone
 from pathlib import Path
 
 from picture import picture
 
+from gputop.filters import Filters
 from gputop.findings.limits import Limits
-from gputop.monitor import Monitor
+from gputop.findings.source import unreadable
+from gputop.history import History
+from gputop.monitor import Monitor, Observation
 from gputop.output.text import Style
 from gputop.sources.demo import Demo
 from gputop.view.board import Board
@@ -23,6 +27,7 @@ SHOTS = {
     "details": (120, 36, ["enter"]),
     "gpu": (120, 36, ["4"]),
     "findings": (120, 36, ["a"]),
+    "fleet": (120, 10, []),
 }
 
 
@@ -32,13 +37,21 @@ def demo_after(seconds):
     return [monitor.observe(0) for _ in range(seconds)][-1]
 
 
+def fleet():
+    """Parts of the demo under several names, and a host that is down."""
+    [(snapshot, history)] = demo_after(SECONDS)
+    parts = {"node01": "01234567", "node02": "1267", "node03": "2345", "node04": "467", "node05": "12"}
+    shown = (replace(Filters(ids=list(ids)).apply(snapshot), host=name) for name, ids in parts.items())
+    down = replace(unreadable("node06", "no answer for 5 s"), time=snapshot.time)
+    return [*(Observation(each, history) for each in shown), Observation(down, History())]
+
+
 def main():
     os.environ["TZ"] = "UTC"
     time.tzset()
-    observations = demo_after(SECONDS)
     for name, (columns, lines, keys) in SHOTS.items():
         dashboard = Dashboard(Board())
-        dashboard.update(observations)
+        dashboard.update(fleet() if name == "fleet" else demo_after(SECONDS))
         for key in keys:
             dashboard.draw(columns, lines)
             dashboard.press(key)

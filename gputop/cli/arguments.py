@@ -9,7 +9,6 @@ from gputop import __version__
 from gputop.cli import values
 from gputop.errors import UsageError
 
-
 SOURCES = ("demo", "replay", "host", "prometheus")
 SOURCES_OF = {"pick": ("demo", "host"), "serve": ("demo",), "run": ()}
 DEFAULTS = {

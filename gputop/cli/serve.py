@@ -27,7 +27,7 @@ def run(options: Namespace, config: Config) -> int:
         is_taken = isinstance(error, OSError) and error.errno == errno.EADDRINUSE
         cause = "the port is in use; choose another with --listen" if is_taken else error
         return status.fail(status.NO_SNAPSHOT, f"cannot listen on {place}: {cause}")
-    server.handle_error = lambda *_: None  # type: ignore[method-assign,assignment]  # a scraper that hangs up is no news
+    server.handle_error = lambda *_: None  # type: ignore[method-assign]  # a scraper that hangs up is no news
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(status.OK))
     status.say(f"serving http://{place.rpartition(':')[0]}:{server.server_port}/metrics")
     filters = Filters(options.id, options.user, options.pid)

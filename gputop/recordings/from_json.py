@@ -3,10 +3,8 @@
 import json
 import math
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import MISSING, fields, is_dataclass
 from datetime import datetime, timezone
-from functools import cache
 from types import UnionType
 from typing import Any, Literal, NoReturn, Union, get_args, get_origin
 
@@ -44,13 +42,12 @@ def snapshot_of(document: dict[str, Any]) -> Snapshot:
     if schema != SCHEMA or "gpus" not in document:
         raise Unreadable("its JSON is not a snapshot of gputop's")
     try:
-        snapshot: Snapshot = _converter(Snapshot)(document)
+        snapshot: Snapshot = _SNAPSHOT(document)
     except _WrongShape as wrong:
         raise Unreadable(f"a snapshot in it is wrongly shaped: {'.'.join(wrong.keys)} {wrong.problem}") from None
     return snapshot
 
 
-@cache
 def _converter(kind: Any, least: float = 0) -> Converter:
     origin, parts = get_origin(kind), get_args(kind)
     if origin in (Union, UnionType):
@@ -66,9 +63,7 @@ def _converter(kind: Any, least: float = 0) -> Converter:
     if is_dataclass(kind):
         return _record(kind)
     if kind in (int, float):
-        return lambda value: (
-            value if type(value) in (int, kind) and least <= value < LARGEST_NUMBER else _refuse("a fit number")
-        )
+        return lambda value: _number(value, kind, least)
     simple: dict[Any, Converter] = {str: _text, datetime: _time, bool: _truth}
     return simple[kind]
 
@@ -103,16 +98,24 @@ def _text(value: Any) -> str:
     return value if value.isascii() else value.encode(errors="replace").decode()
 
 
+def _number(value: Any, kind: type, least: float) -> Any:
+    if type(value) not in (int, float) or not least <= value < LARGEST_NUMBER:
+        _refuse("a fit number")
+    if kind is int and value % 1:
+        _refuse("a whole number")
+    return int(value) if kind is int else value
+
+
 def _truth(value: Any) -> bool:
     return value if type(value) is bool else _refuse("true or false")
 
 
 def _time(value: Any) -> datetime:
-    with suppress(ValueError):
+    try:
         moment = datetime.fromisoformat(_text(value).replace("Z", "+00:00"))
-        if moment.year in YEARS:
-            return moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)
-    _refuse("a time")
+    except ValueError:
+        _refuse("a time")
+    return moment.replace(tzinfo=moment.tzinfo or timezone.utc) if moment.year in YEARS else _refuse("a fit time")
 
 
 def _check_nesting(value: Any) -> None:
@@ -138,3 +141,4 @@ def _refuse(expected: str) -> NoReturn:
 
 
 _DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
+_SNAPSHOT = _record(Snapshot)

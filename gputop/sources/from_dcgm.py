@@ -18,24 +18,21 @@ def _bytes(mebibytes: float) -> int:
 
 
 METRICS: dict[str, tuple[str, Callable[[float], Any]]] = {
-    f"DCGM_FI_DEV_{name}": reading
-    for name, reading in {
-        "GPU_UTIL": ("utilization_percent", round),
-        "MEM_COPY_UTIL": ("memory_bus_percent", round),
-        "FB_TOTAL": ("memory_total_bytes", _bytes),
-        "FB_USED": ("memory_used_bytes", _bytes),
-        "FB_FREE": ("memory_free_bytes", _bytes),
-        "FB_RESERVED": ("memory_reserved_bytes", _bytes),
-        "GPU_TEMP": ("temperature_celsius", round),
-        "FAN_SPEED": ("fan_percent", round),
-        "POWER_USAGE": ("power_watts", float),
-        "POWER_MGMT_LIMIT": ("power_limit_watts", float),
-        "SM_CLOCK": ("sm_clock_mhz", round),
-        "MEM_CLOCK": ("memory_clock_mhz", round),
-        "ECC_DBE_VOL_TOTAL": ("ecc_uncorrected_errors", round),
-        "ROW_REMAP_FAILURE": ("row_remap_failed", bool),
-        "XID_ERRORS": ("xids", lambda last: (round(last),) if last else ()),
-    }.items()
+    "DCGM_FI_DEV_GPU_UTIL": ("utilization_percent", round),
+    "DCGM_FI_DEV_MEM_COPY_UTIL": ("memory_bus_percent", round),
+    "DCGM_FI_DEV_FB_TOTAL": ("memory_total_bytes", _bytes),
+    "DCGM_FI_DEV_FB_USED": ("memory_used_bytes", _bytes),
+    "DCGM_FI_DEV_FB_FREE": ("memory_free_bytes", _bytes),
+    "DCGM_FI_DEV_FB_RESERVED": ("memory_reserved_bytes", _bytes),
+    "DCGM_FI_DEV_GPU_TEMP": ("temperature_celsius", round),
+    "DCGM_FI_DEV_FAN_SPEED": ("fan_percent", round),
+    "DCGM_FI_DEV_POWER_USAGE": ("power_watts", float),
+    "DCGM_FI_DEV_POWER_MGMT_LIMIT": ("power_limit_watts", float),
+    "DCGM_FI_DEV_SM_CLOCK": ("sm_clock_mhz", round),
+    "DCGM_FI_DEV_MEM_CLOCK": ("memory_clock_mhz", round),
+    "DCGM_FI_DEV_ECC_DBE_VOL_TOTAL": ("ecc_uncorrected_errors", round),
+    "DCGM_FI_DEV_ROW_REMAP_FAILURE": ("row_remap_failed", bool),
+    "DCGM_FI_DEV_XID_ERRORS": ("xids", lambda last: (round(last),) if last else ()),
 }
 ALWAYS_THERE = "DCGM_FI_DEV_FB_USED"
 

@@ -54,6 +54,7 @@ class SshHosts(BackgroundSource):
 
     def _stream(self, host: str) -> None:
         """Raises `Unreadable` in the end, unless the host has said itself why it has no GPUs."""
+        gputop_failure = None
         for use_gputop in (True, False):
             with self._lock:
                 if self.closed.is_set():
@@ -67,12 +68,13 @@ class SshHosts(BackgroundSource):
                     # XML's time is in the host's zone, which it does not name.
                     last = replace(snapshot, host=host, time=snapshot.time if document else now())
                     self._publish(Sample(last, diagnosed=document is not None))
-            except Unreadable:
+            except Unreadable as error:
                 if last and not last.gpus:
                     return
                 # Another program may have gputop's name there, or that gputop may be too new for us.
                 if last or link.program != "gputop":
-                    raise
+                    raise (error if link.program else gputop_failure or error) from None
+                gputop_failure = Unreadable(f"gputop fails there: {error}")
             finally:
                 link.close()
 

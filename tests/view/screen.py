@@ -31,7 +31,7 @@ class Screen:
     @property
     def jobs(self):
         """The names of the scripts in the table, from the top down."""
-        return re.findall(r"(?m)^■.* (\w+)\.py", self.text)
+        return re.findall(r"(?m)^(?:\S+ +)?■ .* (\w+)\.py", self.text)
 
     @property
     def selected(self):

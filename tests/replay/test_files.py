@@ -1,0 +1,162 @@
+import contextlib
+import gzip
+import json
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gputop.recordings import LARGEST_DOCUMENT, Unreadable, from_json
+from gputop.recordings.frames import frames
+from gputop.recordings.reader import Recording
+from tests.smi.conftest import SMI
+from tests.support.nvml.devices import GIB, MIB
+from tests.view.screen import Screen
+
+# Users keep their recordings: this file never changes, and every release must open it whole.
+SCHEMA_1 = Path(__file__).with_name("schema-1.jsonl")
+OLD_XML = Path(__file__).with_name("driver-418.xml")
+LINES = SCHEMA_1.read_bytes()
+DOCUMENTS = [json.loads(line) for line in LINES.splitlines()]
+
+
+def recording_of(folder, content):
+    (folder / "night").write_bytes(content)
+    return Recording(str(folder / "night"))
+
+
+def indented(**options):
+    return "\n".join(json.dumps(document, **options) for document in DOCUMENTS).encode()
+
+
+def holds_all_of(newer, older):
+    """A later release may add keys."""
+    if isinstance(older, dict):
+        return all(holds_all_of(newer[key], value) for key, value in older.items())
+    if isinstance(older, list):
+        return len(newer) == len(older) and all(map(holds_all_of, newer, older))
+    return newer == older
+
+
+def test_schema_1_opens_whole():
+    assert holds_all_of([snapshot.to_dict() for snapshot, _ in Recording(str(SCHEMA_1)).everything()], DOCUMENTS)
+
+
+SAVED = {
+    "gzip": (gzip.compress(LINES), False),
+    "gzip appended to": (b"".join(map(gzip.compress, LINES.splitlines(keepends=True))), False),
+    "gzip torn": (gzip.compress(LINES)[:-6], False),
+    "Windows": (b"\xef\xbb\xbf" + LINES.replace(b"\n", b"\r\n\r\n"), False),
+    "PowerShell": (gzip.compress(LINES.decode().encode("utf-16")), False),
+    "no newlines": (LINES.replace(b"\n", b""), False),
+    "indented": (indented(indent=2), False),
+    "sorted": (indented(indent="\t", sort_keys=True), False),
+    "an array": (json.dumps(DOCUMENTS, indent=2).encode(), False),
+    "nohup": (b"nohup: ignoring input\n" + LINES, True),
+    "a prompt": (b"$ " + LINES, True),
+    "torn end": (LINES + LINES[:900], True),
+    "torn, then started again": (LINES[:900] + LINES, True),
+    "zeros of a crash": (LINES + bytes(4096), True),
+}
+
+
+@pytest.mark.parametrize(("content", "loses"), SAVED.values(), ids=SAVED)
+def test_however_it_was_saved_nothing_else_is_lost(tmp_path, content, loses):
+    recording = recording_of(tmp_path, content)
+    assert [document for _, document in recording.everything()] == DOCUMENTS
+    assert bool(recording.losses) == loses
+    assert [document for _, document in recording_of(tmp_path, content).last_of_each_host()] == DOCUMENTS[-1:]
+
+
+UNREADABLE = {
+    "is empty": b"\n",
+    "binary": bytes(range(256)) * 4,
+    "newer gputop": b'{"schema": 2}',
+    "gpus is not a list": b'{"schema": 1, "gpus": 7}',
+    "gpus.index is not": LINES.replace(b'"index":0', b'"index":"0"'),
+    "not a snapshot": b'{"name": "package"}',
+    "nested more than 64": b'{"schema": 1, "gpus": [], "x": ' + b"[" * 100 + b"]" * 100 + b"}",
+    "nested": b'{"a":' * 100_000,
+    "larger than 16 MiB": gzip.compress(b"x" * 2 * LARGEST_DOCUMENT),
+    "gzip data is damaged": b"\x1f\x8b" + b"junk" * 9,
+    "neither": b"<html/>",
+    "entities": b'<!DOCTYPE a [<!ENTITY x "y">]>\n' + OLD_XML.read_bytes(),
+    "XML is nested": b"<nvidia_smi_log>" + b"<a>" * 100_000,
+    "XML is torn": OLD_XML.read_bytes()[:600],
+}
+
+
+@pytest.mark.parametrize("cause", UNREADABLE)
+def test_a_file_that_cannot_be_read_is_named_with_the_cause(machine, cause):
+    (machine.home / "night").write_bytes(UNREADABLE[cause])
+    [finding] = machine.snapshot("--replay", "night", status=1)["findings"]
+    assert finding["id"] == "source-unreadable"
+    assert finding["summary"].startswith("night ")
+    assert cause in finding["summary"]
+
+
+def test_snapshots_come_back_as_they_were_recorded_and_losses_are_told(machine):
+    later = DOCUMENTS[0] | {"host": "other", "time": "2026-01-05T10:30:00Z", "from_a_later_release": [1]}
+    (machine.home / "night").write_bytes(b"nohup: ignoring input\n" + json.dumps(later).encode() + b"\n" + LINES)
+    stream, last = (machine.run("--replay", "night", "--json", *once) for once in ([], ["--once"]))
+    assert [json.loads(line) for line in stream.stdout.splitlines()] == [later, *DOCUMENTS]
+    assert [json.loads(line) for line in last.stdout.splitlines()] == [later, DOCUMENTS[-1]]
+    assert stream.stderr == "gputop: night: skipped 1 line or document (22 bytes), which held no snapshot\n"
+
+
+def test_a_looped_log_of_an_old_driver(tmp_path):
+    log = OLD_XML.read_bytes() + OLD_XML.read_bytes().replace(b"09:30:00", b"09:30:05").replace(b"python3", b"\x1b\xff")
+    (first, _), (second, _) = recording_of(tmp_path, log).everything()
+    [gpu] = first.gpus
+    assert (second.time - first.time).total_seconds() == 5
+    assert (gpu.name, gpu.power_watts, gpu.power_limit_watts, gpu.fan_percent) == ("Made & up", 41.5, 250, None)
+    assert (gpu.processes[0].name, gpu.memory_unattributed_bytes) == ("python3", 10 * MIB)
+
+
+def test_findings_are_worked_out_from_xml(machine):
+    result = machine.run("doctor", "--replay", OLD_XML)
+    assert (result.returncode, "hardware-error" in result.stdout, "throttling" in result.stdout) == (3, True, True)
+
+
+def test_xml_agrees_with_the_live_snapshot(machine):
+    gpu = machine.add_gpu(utilization=70)
+    gpu.attach(machine.start_job("nvidia-cuda-mps-server"), 30 * MIB)
+    gpu.attach(machine.start_job("./client"), GIB, contexts=["compute", "mps"])
+    machine.add_gpu().add_mig().attach(machine.start_job("./part"), 2 * GIB)
+    machine.add_gpu().lose()
+    machine.run("-q", "-x", "-f", "log.xml", program=[SMI])
+
+    def facts(snapshot):
+        keys = ("state", "uuid", "utilization_percent", "power_watts", "memory_used_bytes", "compute_mode")
+        of_process = ("pid", "name", "mps_role", "mps_server_pid", "gpu_memory_bytes")
+        return [
+            ([gpu[key] for key in keys], [[row[key] for key in of_process] for row in gpu["processes"] or ()])
+            for gpu in snapshot["gpus"]
+        ]
+
+    assert facts(machine.snapshot("--replay", "log.xml")) == facts(machine.snapshot())
+
+
+@given(st.lists(st.integers(0, len(LINES)), max_size=6))
+def test_frames_do_not_depend_on_how_the_stream_is_cut(cuts):
+    edges = [0, *sorted(cuts), len(LINES)]
+    found = list(frames(LINES[start:end] for start, end in pairwise(edges)))
+    assert [frame.data for frame in found] == LINES.splitlines(keepends=True)
+    assert all(LINES.startswith(frame.data, frame.offset) for frame in found)
+
+
+ODD_VALUES = st.sampled_from([None, 0, -1, 1e18, 2**63, 0.5, True, "", "\x1b[2J\udc00", "9999-01-01", [], {}, [None]])
+
+
+@given(st.data())
+def test_a_changed_value_is_refused_or_can_be_drawn(data):
+    document = json.loads(LINES.splitlines()[1])
+    for _ in range(3):
+        gpu = document["gpus"][data.draw(st.integers(0, 2))]
+        owner = data.draw(st.sampled_from([gpu, gpu["processes"][0], document["system"], document["waiters"][0]]))
+        owner[data.draw(st.sampled_from(sorted(owner.keys() - {"processes"})))] = data.draw(ODD_VALUES)
+        with contextlib.suppress(Unreadable):
+            screen = Screen(from_json.snapshot_of(document), size=(160, 50))
+            assert len(screen.press("enter", "escape", "g", "0", "a").lines) == 50

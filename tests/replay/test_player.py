@@ -1,0 +1,67 @@
+import gzip
+import json
+from datetime import timedelta
+
+import pytest
+
+from gputop.findings.limits import Limits
+from gputop.player import Player
+from gputop.recordings.reader import Recording
+from tests.support.models import NOW, gpu, observe, process, snapshot
+from tests.support.terminal import ENTER
+from tests.support.waiting import wait_until
+
+MINUTES = 60
+HOG_FROM = 40
+
+
+def lines(host, job):
+    """A snapshot a minute. The job takes the whole GPU after a while."""
+    for minute in range(MINUTES):
+        card = gpu(process(job, 39500 if minute >= HOG_FROM else 100, "tensorflow"), temperature_celsius=minute)
+        yield json.dumps(observe(snapshot(card, host=host, second=60 * minute)).snapshot.to_dict()) + "\n"
+
+
+@pytest.mark.parametrize(
+    "save", [str.encode, lambda text: gzip.compress(text.encode("utf-16"))], ids=["plain", "packed"]
+)
+def test_moving_about_in_the_recordings_of_two_hosts(tmp_path, save):
+    (tmp_path / "night").write_bytes(save("".join([*lines("a", 1), *lines("b", 2)])))
+    player = Player(Recording(str(tmp_path / "night")), Limits())
+    player.toggle()
+    wait_until(lambda: not player.is_reading, lambda: "it never read to the end")
+    rounds = player.watch()
+
+    def minutes():
+        shown = next(rounds)
+        assert all(history.time == snapshot.time.timestamp() for snapshot, history in shown)
+        return [(snapshot.time - NOW) / timedelta(minutes=1) for snapshot, _ in shown]
+
+    assert minutes() == [0, 0]
+    assert player.jump_to_finding(1)
+    assert minutes() == [HOG_FROM] * 2
+    assert not player.jump_to_finding(1)
+    for direction, minute in ((1, HOG_FROM + 1), (-1, HOG_FROM), (-1, HOG_FROM - 1)):
+        player.step(direction)
+        assert minutes() == [minute] * 2
+
+
+def test_it_plays_to_the_end_and_signals_nothing(machine):
+    job = machine.start_job()
+    (machine.home / "night").write_text("".join(lines("a", job.pid)) + "torn")
+    terminal = machine.terminal("--replay", "night")
+    terminal.wait_for("REPLAY x1", "train.py", " 0°C")
+    terminal.type("xy")
+    terminal.type("++++++")
+    terminal.wait_for("REPLAY END", "59°C", "TensorFlow")
+    terminal.type("N" + ENTER)
+    terminal.wait_for("REPLAY PAUSED", f"pid {job.pid}")
+    terminal.type("q")
+    assert (terminal.wait_for_exit(), job.status) == (0, None)
+    assert b"skipped 1 line" in terminal.raw
+
+
+def test_no_dashboard_opens_for_a_file_that_is_not_there(machine):
+    terminal = machine.terminal("--replay", "nowhere")
+    assert terminal.wait_for_exit() == 1
+    assert "no such file" in terminal.text
