@@ -158,7 +158,9 @@ def _lack_of_room(place: Place, size: int) -> str | None:
         return "it is in exclusive mode, and taken"
     if place.spare is None:
         return "its free memory is unknown"
-    return f"only {size_text(place.spare)} are free{' of claims' * bool(place.claims)}" if place.spare < size else None
+    if place.spare >= size:
+        return None
+    return f"only {size_text(place.spare)} are free" + (" of claims" if place.claims else "")
 
 
 def _is_large(size: int, total: int | None) -> bool:

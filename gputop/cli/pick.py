@@ -42,7 +42,8 @@ def _pick_elsewhere(request: Request, options: Namespace) -> int:
         raise NotEnoughGpus("\n".join(f"{host}: {refusal(request, choice)}" for host, choice in choices.items()))
     for host, choice in choices.items():
         if choice.places:
-            print(*[host] * bool(options.host), _names(choice.places, options.index), sep="\t", flush=True)
+            names = _names(choice.places, options.index)
+            print(f"{host}\t{names}" if options.host else names, flush=True)
     return status.OK
 
 

@@ -21,10 +21,10 @@ def nvlink_ends(device: Device) -> list[str]:
     return ends
 
 
-def common_ancestors(device: Device) -> dict[int, int]:
+def common_ancestors(indices: Iterable[int], device: Device) -> dict[int, int]:
     """By the index of each other GPU, how far up the PCIe tree the two meet."""
     levels = {}
-    for index in range(device.driver.gpu_count):
+    for index in indices:
         with suppress(Unavailable):
             other = Device.at(device.driver, index).handle
             levels[index] = device.driver.call("DeviceGetTopologyCommonAncestor", device.handle, other)

@@ -105,7 +105,7 @@ def snapshot_of(data: bytes, host: str, otherwise_at: datetime) -> Snapshot:
 
 
 def _parse(data: bytes) -> Element:
-    text = (data.partition(XML_END)[0] + XML_END * (XML_END in data)).decode(errors="replace")
+    text = b"".join(data.partition(XML_END)[:2]).decode(errors="replace")
     text = BARE_AMPERSAND.sub("&amp;", NOT_XML.sub("?", text))
     parser: XMLPullParser[Element] = XMLPullParser(["start", "end"])
     depth = 0

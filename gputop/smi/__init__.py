@@ -14,6 +14,10 @@ from gputop.smi.failure import OTHER_ERROR, Failure
 from gputop.text import printable
 
 
+class _LoopEnded(BaseException):
+    """A signal is the usual end of a loop, and so no failure."""
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     if sys.stdout is None:
@@ -22,8 +26,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _run(parse(sys.argv[1:] if argv is None else argv))
     except Failure as failure:
         message, status = failure.message, failure.status
-    except KeyboardInterrupt:
+    except _LoopEnded:
         return 0
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
     except Exception as error:
         message, status = printable(f"gputop-smi failed: {type(error).__name__}: {error}"), OTHER_ERROR
     _write(sys.stdout.buffer, f"{message}\n" if message else "", quietly=True)
@@ -37,9 +43,10 @@ def _run(options: Options) -> int:
 
     report = open_report(options)
     if options.loop_seconds:
-        signal.signal(signal.SIGTERM, _interrupt)
+        for ending in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(ending, _end_loop)
     with ExitStack() as stack:
-        output = stack.enter_context(_create(options.filename)) if options.filename else sys.stdout.buffer
+        output = stack.enter_context(_create(options.filename)) if options.filename is not None else sys.stdout.buffer
         for number in _rounds(options):
             _write(output, report.round(number))
             report.check()
@@ -73,5 +80,5 @@ def _write(output: BinaryIO, text: str, *, quietly: bool = False) -> None:
             raise Failure(OTHER_ERROR, f"Failed to write: {error.strerror}") from None
 
 
-def _interrupt(*_: object) -> NoReturn:
-    raise KeyboardInterrupt
+def _end_loop(*_: object) -> NoReturn:
+    raise _LoopEnded

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gputop.errors import UsageError
 from gputop.smi.failure import INVALID_ARGUMENT, NOT_AVAILABLE, OTHER_ERROR, Failure
 from gputop.text import clip, printable
-from gputop.units import LONGEST_SECONDS, checked_timeout, parse_seconds
+from gputop.units import checked_timeout, parse_seconds
 
 ASK_FOR_HELP = "Please run 'nvidia-smi -h' for help.\n"
 DEFAULT_LOOP_SECONDS = 5
@@ -58,7 +58,10 @@ class Options(NamedTuple):
 
 def parse(arguments: Sequence[str]) -> Options:
     command = arguments[0] if arguments and arguments[0] in COMMANDS else ""
-    given = dict(_options(arguments[1:] if command else arguments, command))
+    options = list(_options(arguments[1:] if command else arguments, command))
+    if sum(name.startswith("--query-") for name, _ in options) > 1:
+        raise Failure(INVALID_ARGUMENT, "Only one --query-* switch can be used at a time.")
+    given = dict(options)
     timeout = _timeout(given.get("--timeout", "5"))
     if "--help" in given:
         return Options("help", given)
@@ -67,7 +70,10 @@ def parse(arguments: Sequence[str]) -> Options:
     if command in ("dmon", "pmon"):
         rounds = _whole("-c", given["--count"]) if "--count" in given else None
         return Options(command, given, _whole("-d", given.get("--delay", "1")), rounds, timeout)
-    return Options(command or _command(given), given, _loop_seconds(given), None, timeout)
+    command = command or _command(given)
+    return Options(
+        command, given, 0 if command.startswith(("help", "version")) else _loop_seconds(given), None, timeout
+    )
 
 
 def _options(arguments: Sequence[str], command: str) -> Iterator[tuple[str, str]]:
@@ -80,6 +86,8 @@ def _options(arguments: Sequence[str], command: str) -> Iterator[tuple[str, str]
             raise _unknown(name, command)
         long = forms[name].rstrip("=")
         takes_next = forms[name].endswith("=") or (long == "--loop" and rest and not rest[0].startswith("-"))
+        if equals and not forms[name].endswith("=") and long != "--loop":
+            raise _unknown(f"{name}={value}", command)
         if takes_next and not equals:
             if not rest:
                 raise Failure(INVALID_ARGUMENT, f"Missing value for {name} argument. {ASK_FOR_HELP}")
@@ -102,9 +110,7 @@ def _command(given: Mapping[str, str]) -> str:
     queries = [name for name in given if name.startswith("--query-")]
     others = [name for name in given if name in ("--list-gpus", "--query", "--version") or name.startswith("--help-")]
     not_for_list = [short for short, long in (("-i", "--id"), ("-l", "--loop"), ("-lms", "--loop-ms")) if long in given]
-    if len(queries) > 1:
-        problem = "Only one --query-* switch can be used at a time."
-    elif len(queries + others) > 1:
+    if len(queries + others) > 1:
         problem = f"{' and '.join(queries + others)} cannot be used together. {ASK_FOR_HELP}"
     elif "--list-gpus" in given and not_for_list:
         problem = f"ERROR: Option {not_for_list[0]} is not valid for this command. {ASK_FOR_HELP}"
@@ -128,8 +134,8 @@ def _loop_seconds(given: Mapping[str, str]) -> float:
 
 
 def _whole(option: str, text: str) -> int:
-    if not text.isdecimal() or len(text) > 9 or not 0 < int(text) <= LONGEST_SECONDS:
-        raise Failure(INVALID_ARGUMENT, f"{option} takes a whole number above 0, not {clip(text, 40)!r}.")
+    if not text.isdecimal() or len(text) > 9 or not int(text):
+        raise Failure(INVALID_ARGUMENT, f"{option} takes a whole number from 1 to 999999999, not {clip(text, 40)!r}.")
     return int(text)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gputop.collect.rare_readers import clock_event, field_value, named, never, part, plain, power_draw, thousandths
-from gputop.collect.readers import READERS, Reader, clock_event_mask, watts
+from gputop.collect.readers import READERS, UNCORRECTED, VOLATILE, Reader, clock_event_mask, watts
 from gputop.smi.values import (
     ACTIVE,
     CELSIUS,
@@ -57,6 +57,8 @@ BRANDS = (
     *("NVIDIA Virtual PC", "NVIDIA Virtual Compute Server", "NVIDIA RTX Virtual Workstation", "NVIDIA Cloud Gaming"),
     *("Quadro RTX", "NVIDIA RTX", "NVIDIA", "GeForce RTX", "Titan RTX"),
 )
+SHUTDOWN, SLOWDOWN, MEMORY_MOST, CHIP_MOST, TARGET = 0, 1, 2, 3, 5
+MEMORY_TEMPERATURE, SRAM = 82, 7
 LINK = "pci/pci_gpu_link_info"
 POWER = "gpu_power_readings"
 
@@ -129,7 +131,7 @@ def _memory() -> Iterator[Field]:
 
 
 def _ecc_errors() -> Iterator[Field]:
-    places = {"sram": 7, "dram": 2, "device_memory": 2, "register_file": 3, "l1_cache": 0, "l2_cache": 1, "texture_memory": 4, "cbu": 6, "total": None}
+    places = {"sram": SRAM, "dram": 2, "device_memory": 2, "register_file": 3, "l1_cache": 0, "l2_cache": 1, "texture_memory": 4, "cbu": 6, "total": None}
     for period, (counter, since) in enumerate((("volatile", "the driver was loaded"), ("aggregate", "the card was made"))):
         for place, location in places.items():
             for kind, (adjective, tag) in enumerate((("corrected", "correctable"), ("uncorrected", "uncorrectable"))):
@@ -150,7 +152,7 @@ def _clocks() -> Iterator[Field]:
         for domain in in_tree:
             name, short, tag, label = domains[domain]
             names = dict.fromkeys([f"clocks.{group}.{name}", f"clocks.{short}" if group == "current" else f"clocks.{group}.{short}"])
-            yield Field(plain(question, domain), MEGAHERTZ, " ".join(names) * (domain in in_csv), f"{branch}/{tag}_clock", label, f"The {name} clock {meaning}.")
+            yield Field(plain(question, domain), MEGAHERTZ, " ".join(names) if domain in in_csv else "", f"{branch}/{tag}_clock", label, f"The {name} clock {meaning}.")
 
 
 GPU_FIELDS = (
@@ -197,7 +199,7 @@ GPU_FIELDS = (
     Field(READERS["performance_state"], TEXT, "pstate", "performance_state", "Performance State", "From P0, the fastest, to P15."),
     *_clock_events(),
     *_memory(),
-    *(Field(part(name, "ConfComputeProtectedMemoryUsage"), MEBIBYTES, "", f"cc_protected_memory_usage/{name}", name.title()) for name in ("total", "used", "free")),
+    *(Field(part(name, "ConfComputeProtectedMemoryUsage"), MEBIBYTES, f"protected_memory.{name}", f"cc_protected_memory_usage/{name}", name.title(), f"Memory for confidential computing: {name}.") for name in ("total", "used", "free")),
     Field(READERS["compute_mode"], COMPUTE_MODE, "compute_mode", "compute_mode", "Compute Mode", "Default (shared), Exclusive_Process or Prohibited."),
     Field(READERS["compute_capability"], TEXT, "compute_cap", help="The chip's generation: 7.0 is Volta."),
     Field(READERS["utilization_percent"], PERCENT, "utilization.gpu", "utilization/gpu_util", "Gpu", "Share of time in which any kernel ran."),
@@ -225,12 +227,12 @@ GPU_FIELDS = (
     Field(READERS["row_remap_failed"], YES, "remapped_rows.failure", "remapped_rows/remapped_row_failure", "Remapping Failure Occurred", "Whether a row could not be set aside."),
     Field(READERS["temperature_celsius"], CELSIUS, "temperature.gpu", "temperature/gpu_temp", "GPU Current Temp", "The chip's temperature in degrees Celsius."),
     Field(plain("MarginTemperature"), CELSIUS, "temperature.gpu.tlimit", "temperature/gpu_temp_tlimit", "GPU T.Limit Temp", "Degrees left before the chip is slowed down."),
-    Field(plain("TemperatureThreshold", 0), CELSIUS, "", "temperature/gpu_temp_max_threshold", "GPU Shutdown Temp"),
-    Field(plain("TemperatureThreshold", 1), CELSIUS, "", "temperature/gpu_temp_slow_threshold", "GPU Slowdown Temp"),
-    Field(plain("TemperatureThreshold", 3), CELSIUS, "", "temperature/gpu_temp_max_gpu_threshold", "GPU Max Operating Temp"),
-    Field(plain("TemperatureThreshold", 5), CELSIUS, "", "temperature/gpu_target_temperature", "GPU Target Temperature"),
-    Field(field_value(82), CELSIUS, "temperature.memory", "temperature/memory_temp", "Memory Current Temp", "The memory's temperature in degrees Celsius."),
-    Field(plain("TemperatureThreshold", 2), CELSIUS, "", "temperature/gpu_temp_max_mem_threshold", "Memory Max Operating Temp"),
+    Field(plain("TemperatureThreshold", SHUTDOWN), CELSIUS, "", "temperature/gpu_temp_max_threshold", "GPU Shutdown Temp"),
+    Field(plain("TemperatureThreshold", SLOWDOWN), CELSIUS, "", "temperature/gpu_temp_slow_threshold", "GPU Slowdown Temp"),
+    Field(plain("TemperatureThreshold", CHIP_MOST), CELSIUS, "", "temperature/gpu_temp_max_gpu_threshold", "GPU Max Operating Temp"),
+    Field(plain("TemperatureThreshold", TARGET), CELSIUS, "", "temperature/gpu_target_temperature", "GPU Target Temperature"),
+    Field(field_value(MEMORY_TEMPERATURE), CELSIUS, "temperature.memory", "temperature/memory_temp", "Memory Current Temp", "The memory's temperature in degrees Celsius."),
+    Field(plain("TemperatureThreshold", MEMORY_MOST), CELSIUS, "", "temperature/gpu_temp_max_mem_threshold", "Memory Max Operating Temp"),
     Field(plain("PowerManagementMode"), ENABLED, "power.management", help="Whether the board's power can be read and limited."),
     Field(READERS["performance_state"], TEXT, "", f"{POWER}/power_state"),
     Field(READERS["power_watts"], WATTS, "power.draw", f"{POWER}/power_draw", "Power Draw", "What the board draws."),
@@ -262,7 +264,7 @@ MIG_FIELDS = (
             ("sharedJpegCount", "jpg", "JPG"),
         )
     ),
-    Field(plain("MemoryErrorCounter", 1, 0, 7), TEXT, "", "ecc_error_count/volatile_count/sram_uncorrectable", "SRAM Uncorrectable"),
+    Field(plain("MemoryErrorCounter", UNCORRECTED, VOLATILE, SRAM), TEXT, "", "ecc_error_count/volatile_count/sram_uncorrectable", "SRAM Uncorrectable"),
     *_memory(),
 )
 

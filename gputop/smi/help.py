@@ -1,9 +1,9 @@
 """`-h`, `--help-query-gpu` and `--help-query-compute-apps`."""
 
 from gputop import __version__
+from gputop.smi.arguments import Options
 from gputop.smi.queries import GPU_COLUMNS, PROCESS_COLUMNS, Columns
-from gputop.smi.report import Report
-from gputop.smi.session import Card
+from gputop.smi.report import Text
 from gputop.smi.tree import DISPLAYS
 from gputop.text import wrap
 
@@ -39,18 +39,12 @@ With most of these:
 """
 
 
-class Help(Report):
-    def round(self, number: int) -> str:
-        return "\n".join(self.lines([], is_first=True)) + "\n"
-
-    def lines(self, cards: list[Card], *, is_first: bool) -> list[str]:
-        if self.options.command == "help":
-            return [USAGE, *wrap(f"The sections of -d are {', '.join(sorted(DISPLAYS))}.", 110)]
-        query = self.options.command.removeprefix("help-")
-        return [
-            f"These fields can be given to --{query}:",
-            *_entries(GPU_COLUMNS if query == "query-gpu" else PROCESS_COLUMNS),
-        ]
+def help_text(options: Options) -> Text:
+    if options.command == "help":
+        return Text([USAGE, *wrap(f"The sections of -d are {', '.join(sorted(DISPLAYS))}.", 110)])
+    query = options.command.removeprefix("help-")
+    columns = GPU_COLUMNS if query == "query-gpu" else PROCESS_COLUMNS
+    return Text([f"These fields can be given to --{query}:", *_entries(columns)])
 
 
 def _entries(columns: Columns) -> list[str]:

@@ -48,7 +48,7 @@ DEVICE_GROUPS = {
     "m": [
         Column("fb", "MB", "memory.used", mebibytes),
         Column("bar1", "MB", "bar1_memory_usage/used", mebibytes),
-        Column("ccpm", "MB", "cc_protected_memory_usage/used", mebibytes),
+        Column("ccpm", "MB", "protected_memory.used", mebibytes),
     ],
     "e": [
         Column("sbecc", "errs", "ecc.errors.corrected.volatile.total"),
@@ -103,7 +103,7 @@ class DeviceMonitor(Monitor):
     def lines(self, cards: list[Card], *, is_first: bool) -> list[str]:
         rows = [self.line(card, card.values | dict(self._slowed_shares(card.values))) for card in cards]
         self._before = {card.values["index"]: card.values for card in cards}
-        return self.headings() * is_first + rows
+        return self.headings() + rows if is_first else rows
 
     def _slowed_shares(self, values: Values) -> Iterator[tuple[str, Any]]:
         """The driver gives running totals, of nanoseconds slowed in microseconds passed."""
@@ -127,7 +127,7 @@ class ProcessMonitor(Monitor):
     def lines(self, cards: list[Card], *, is_first: bool) -> list[str]:
         before = f"{'pid':>11} {'type':>6} ", f"{'#':>11} {'C/G':>6} "
         rows = [line for card in cards for line in self._rows(card)]
-        return self.headings(before, ("   command ", "   name ")) * is_first + rows
+        return self.headings(before, ("   command ", "   name ")) + rows if is_first else rows
 
     def _rows(self, card: Card) -> Iterator[str]:
         samples = card.values.get("samples")

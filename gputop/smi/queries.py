@@ -15,6 +15,13 @@ from gputop.text import clip, printable
 Columns = Mapping[str, tuple[str, Field]]
 """By each name that may be typed, the heading and the field."""
 
+# How the names begin of nvidia-smi's other fields.
+NOT_BUILT = (
+    *("vgpu_", "gom.", "inforom.", "gsp.", "fabric.", "platform.", "c2c.", "module.", "power_smoothing.", "hostname"),
+    *("dramEncryption.", "addressing_mode", "gpu_recovery_action", "reset_status.", "edpp_multiplier"),
+    *("clocks_event_reasons_counters.", "remapped_rows.histogram.", "pci.baseClass", "pci.subClass"),
+    *("ecc.errors.uncorrected.volatile.sram.", "ecc.errors.uncorrected.aggregate.sram."),
+)
 GPU_COLUMNS: Columns = {name: (field.key, field) for field in GPU_FIELDS for name in field.names}
 PROCESS_COLUMNS: Columns = {
     **{name: (name, field) for name, field in OF_ITS_GPU.items()},
@@ -32,6 +39,8 @@ class Query(Report):
             raise Failure(INVALID_ARGUMENT, "Format modifier --format=csv is mandatory.")
         names = options.items(f"--{options.command}")
         if (unknown := next((name for name in names if name not in known), None)) is not None:
+            if known is GPU_COLUMNS and unknown.startswith(NOT_BUILT):
+                raise Failure.not_built(f"the field {clip(printable(unknown), 200)}")
             raise Failure(INVALID_ARGUMENT, f'Field "{clip(printable(unknown), 200)}" is not a valid field to query.\n')
         self.columns = [known[name] for name in names]
 
@@ -46,7 +55,9 @@ class Query(Report):
             for card in cards
             for row in self.rows(card)
         ]
-        return [", ".join(cells) for cells in [heading] * (is_first and "noheader" not in self._format) + rows]
+        if is_first and "noheader" not in self._format:
+            rows.insert(0, heading)
+        return [", ".join(cells) for cells in rows]
 
 
 class GpuQuery(Query):
@@ -56,6 +67,10 @@ class GpuQuery(Query):
 
     def rows(self, card: Card) -> Iterator[Values]:
         yield card.values
+
+    def last_words(self, message: str) -> str:
+        """The cells have said it, and parsers would take one more line for a GPU."""
+        return "" if self.wish.readers else message
 
 
 class ProcessQuery(Query):

@@ -1,15 +1,40 @@
 """What all of gputop-smi's outputs have in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from functools import cached_property
+from typing import Protocol
 
 from gputop.smi.arguments import Options
-from gputop.smi.failure import OTHER_ERROR, Failure
+from gputop.smi.failure import GPU_LOST, NO_PERMISSION, OTHER_ERROR, Failure
 from gputop.smi.session import TIMEOUT, Card, Session, Wish
 
 
+class Output(Protocol):
+    status: int
+
+    def round(self, number: int) -> str: ...
+
+    def check(self) -> None: ...
+
+
+class Text:
+    """An output that is known at once."""
+
+    status = 0
+
+    def __init__(self, lines: Iterable[str]) -> None:
+        self._lines = lines
+
+    def round(self, number: int) -> str:
+        return "".join(f"{line}\n" for line in self._lines)
+
+    def check(self) -> None:
+        """Nothing of it can hang."""
+
+
 class Report(ABC):
-    """Making one checks the options, and the driver is first needed by `round`."""
+    """An output of readings. Making one checks the options, and the driver is first needed by `round`."""
 
     wish = Wish({})
 
@@ -24,7 +49,7 @@ class Report(ABC):
 
     def round(self, number: int) -> str:
         self._cards = self.session.read(self.wish)
-        return "".join(f"{line}\n" for line in self.lines(self._cards, is_first=number == 0))
+        return Text(self.lines(self._cards, is_first=number == 0)).round(number)
 
     @abstractmethod
     def lines(self, cards: list[Card], *, is_first: bool) -> list[str]: ...
@@ -33,4 +58,13 @@ class Report(ABC):
         """After a round has been written: a GPU that hangs ends the program."""
         if silent := [str(card.values["index"]) for card in self._cards if card.fault == TIMEOUT]:
             message = f"GPU {', '.join(silent)} did not answer within {self.options.timeout:g} s."
-            raise Failure(OTHER_ERROR, f"<!-- {message} -->" if "--xml-format" in self.options.given else message)
+            raise Failure(OTHER_ERROR, self.last_words(message))
+
+    def last_words(self, message: str) -> str:
+        """A message after the output, in a form that does not break its readers."""
+        return message
+
+    def note_faults(self, cards: list[Card]) -> None:
+        """For the reports whose status tells of a GPU that cannot be reached."""
+        for fault in (card.fault for card in cards if card.fault):
+            self.status = max(self.status, NO_PERMISSION if fault.reason == "no-permission" else GPU_LOST)

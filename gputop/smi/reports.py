@@ -5,12 +5,12 @@ from contextlib import suppress
 
 from gputop.collect.nvml import Unavailable
 from gputop.smi.arguments import Options
-from gputop.smi.failure import GPU_LOST, NO_DEVICES, Failure, short_version
-from gputop.smi.help import Help
+from gputop.smi.failure import NO_DEVICES, Failure, short_version
+from gputop.smi.help import help_text
 from gputop.smi.monitors import DeviceMonitor, ProcessMonitor
 from gputop.smi.queries import GpuQuery, ProcessQuery
-from gputop.smi.report import Report
-from gputop.smi.session import Card, Wish
+from gputop.smi.report import Output, Report, Text
+from gputop.smi.session import Card, Session, Wish
 from gputop.smi.table import Table
 from gputop.smi.topology import Topology
 from gputop.smi.tree import LongForm, Xml
@@ -27,38 +27,34 @@ class GpuList(Report):
             raise (Failure(0, "No devices found.") if failure.message == NO_DEVICES else failure) from None
 
     def lines(self, cards: list[Card], *, is_first: bool) -> list[str]:
+        self.note_faults(cards)
         lines, show = [], TEXT.in_tree
-        for gpu, migs, _, fault in cards:
-            if fault:
-                self.status = GPU_LOST
-                lines.append(f"Unable to determine the device handle for GPU{gpu['index']}: {fault.text}")
-            else:
-                lines.append(f"GPU {gpu['index']}: {show(gpu['name'])} (UUID: {show(gpu['uuid'])})")
-            lines += [f"  MIG {show(m['profile']):<11} Device {m['index']:>2}: (UUID: {show(m['uuid'])})" for m in migs]
+        for card in cards:
+            gpu = card.values
+            named = f"GPU {gpu['index']}: {show(gpu['name'])} (UUID: {show(gpu['uuid'])})"
+            lines.append(card.lost_handle if card.fault else named)
+            for mig in card.migs:
+                lines.append(f"  MIG {show(mig['profile']):<11} Device {mig['index']:>2}: (UUID: {show(mig['uuid'])})")
         return lines
 
 
-class Version(Report):
-    def round(self, number: int) -> str:
-        return "".join(f"{line}\n" for line in self.lines([], is_first=True))
-
-    def lines(self, cards: list[Card], *, is_first: bool) -> list[str]:
-        driver, library = self.session.driver, None
-        with suppress(Unavailable):
-            library = short_version(driver.call("SystemGetNVMLVersion").partition(".")[2])
-        versions = {
-            "NVIDIA-SMI version": driver.version,
-            "NVML version": library,
-            "DRIVER version": driver.version,
-            "CUDA Version": driver.cuda_version,
-        }
-        return [f"{label:<20}: {version or NOT_AVAILABLE}" for label, version in versions.items()]
+def version(options: Options) -> Text:
+    driver, library = Session((), options.timeout).driver, None
+    with suppress(Unavailable):
+        library = short_version(driver.call("SystemGetNVMLVersion").partition(".")[2])
+    versions = {
+        "NVIDIA-SMI version": driver.version,
+        "NVML version": library,
+        "DRIVER version": driver.version,
+        "CUDA Version": driver.cuda_version,
+    }
+    return Text([f"{label:<20}: {number or NOT_AVAILABLE}" for label, number in versions.items()])
 
 
-REPORTS: dict[str, Callable[[Options], Report]] = {
+REPORTS: dict[str, Callable[[Options], Output]] = {
     "table": Table,
     "list-gpus": GpuList,
-    "version": Version,
+    "version": version,
     "query": lambda options: (Xml if "--xml-format" in options.given else LongForm)(options),
     "query-gpu": GpuQuery,
     "query-compute-apps": ProcessQuery,
@@ -68,5 +64,5 @@ REPORTS: dict[str, Callable[[Options], Report]] = {
 }
 
 
-def open_report(options: Options) -> Report:
-    return REPORTS.get(options.command, Help)(options)
+def open_report(options: Options) -> Output:
+    return REPORTS.get(options.command, help_text)(options)

@@ -16,11 +16,11 @@ from gputop.collect.readers import READERS, Device, Reader
 from gputop.collect.task import Task
 from gputop.commands import MPS_SERVER
 from gputop.errors import DriverError
-from gputop.smi.failure import NO_DEVICES, NOT_FOUND, OTHER_ERROR, Failure
+from gputop.smi.failure import GPU_LOST, NO_DEVICES, NOT_FOUND, OTHER_ERROR, Failure
 from gputop.smi.fields import BY_NAME, MIG_FIELDS
 from gputop.smi.values import Missing
 
-TIMEOUT = Missing("timeout")
+TIMEOUT, LOST = Missing("timeout"), Missing(nvml.GPU_LOST)
 IDENTITY = ("uuid", "pci.bus_id", "serial")
 GLANCE_SECONDS = 0.01
 
@@ -40,12 +40,17 @@ class Wish(NamedTuple):
 
 
 class Card(NamedTuple):
-    """One GPU in one round. `fault` is set if nothing could be had of it."""
+    """One GPU in one round. `fault` says that it cannot be reached, and `is_partial` that a part of it is closed."""
 
     values: Values
     migs: Sequence[Values] = ()
     processes: Sequence[Values] | Missing = ()
     fault: Missing | None = None
+    is_partial: bool = False
+
+    @property
+    def lost_handle(self) -> str:
+        return f"Unable to determine the device handle for GPU{self.values['index']}: {self.fault and self.fault.text}"
 
 
 class Session:
@@ -56,12 +61,13 @@ class Session:
         if not self.indices:
             raise Failure(NOT_FOUND, NO_DEVICES)
 
-    def read(self, wish: Wish) -> list[Card]:
-        tasks = [Task(partial(self._read, index, wish)) for index in self.indices]
+    def read(self, wish: Wish, indices: Sequence[int] | None = None) -> list[Card]:
+        indices = self.indices if indices is None else indices
+        tasks = [Task(partial(self._read, index, wish)) for index in indices]
         deadline = time.monotonic() + self.timeout
         return [
             task.result() if task.wait(deadline) else self._spoilt(index, wish, TIMEOUT)
-            for index, task in zip(self.indices, tasks, strict=True)
+            for index, task in zip(indices, tasks, strict=True)
         ]
 
     def _start(self) -> Driver:
@@ -76,19 +82,23 @@ class Session:
     def _chosen(self, ids: Sequence[str]) -> list[int]:
         """An id that matches nothing is dropped. A GPU that hangs is waited for only if it may be the one meant."""
         every = range(self.driver.gpu_count)
-        chosen = {index for index in every if any(id.lstrip("0") == str(index).lstrip("0") and id for id in ids)}
-        wanted = {_comparable(id) for id in ids if not (id.isdecimal() and len(id) < 5)}
+        chosen = {int(id) for id in ids if _is_index(id)} & set(every)
+        wanted = {_comparable(id) for id in ids if not _is_index(id)}
+        unnamed: list[Card] = []
         tasks = {index: Task(partial(self._read, index, Wish.of(IDENTITY))) for index in every if wanted}
         deadline = time.monotonic() + self.timeout
         while wanted and tasks and time.monotonic() < deadline:
             glance = time.monotonic() + GLANCE_SECONDS
             for index in [index for index, task in tasks.items() if task.wait(glance)]:
-                values = tasks.pop(index).result().values
+                values = (card := tasks.pop(index).result()).values
+                unnamed += [card] if card.fault and isinstance(values["uuid"], Missing) else []
                 if matches := wanted & {_comparable(values[key]) for key in IDENTITY if isinstance(values[key], str)}:
                     chosen.add(index)
                     wanted -= matches
-        if wanted and tasks and not chosen:
+        if wanted and tasks:
             raise Failure(OTHER_ERROR, f"GPU {min(tasks)} did not answer within {self.timeout:g} s.")
+        if wanted and unnamed and not chosen:
+            raise Failure(GPU_LOST, unnamed[0].lost_handle)
         return sorted(chosen)
 
     def _read(self, index: int, wish: Wish) -> Card:
@@ -97,11 +107,13 @@ class Session:
         except Unavailable as failure:
             return self._spoilt(index, wish, Missing(failure.reason))
         values = self._known(index) | _answers(device, wish.readers)
-        if Missing(nvml.GPU_LOST) in values.values():
-            return self._spoilt(index, wish, Missing(nvml.GPU_LOST))
         in_mig_mode = (wish.migs or wish.processes) and _answer(device, READERS["mig_enabled"]) is True
-        migs = _migs(device) if in_mig_mode and wish.migs else []
-        return Card(values, migs, _answer(device, partial(_processes, in_mig_mode)) if wish.processes else ())
+        migs, has_closed_migs = _migs(device) if in_mig_mode and wish.migs else ([], False)
+        listing: tuple[list[Values], bool] | Missing
+        listing = _answer(device, partial(_processes, in_mig_mode)) if wish.processes else ([], False)
+        processes, is_partial = (listing, False) if isinstance(listing, Missing) else listing
+        fault = LOST if LOST in (*values.values(), processes) else None
+        return Card(values, migs, processes, fault, is_partial or has_closed_migs)
 
     def _spoilt(self, index: int, wish: Wish, fault: Missing) -> Card:
         return Card(self._known(index) | dict.fromkeys(wish.readers, fault), (), fault, fault)
@@ -126,18 +138,21 @@ def _answers(device: Device, readers: Mapping[str, Reader]) -> Values:
     return {key: _answer(device, reader) for key, reader in readers.items()}
 
 
-def _migs(parent: Device) -> list[Values]:
+def _migs(parent: Device) -> tuple[list[Values], bool]:
+    """Those that can be opened, and whether there are others."""
     readers = {field.key: field.reader for field in MIG_FIELDS if field.reader}
-    return [{"index": index, **_answers(mig, readers)} for index, mig in mig_handles(parent) if mig]
+    slots = list(mig_handles(parent))
+    migs = [{"index": index, **_answers(mig, readers)} for index, mig in slots if mig]
+    return migs, len(migs) < len(slots)
 
 
-def _processes(in_mig_mode: bool, device: Device) -> list[Values]:
-    """In the driver's order."""
+def _processes(in_mig_mode: bool, device: Device) -> tuple[list[Values], bool]:
+    """In the driver's order, and whether some may be missing."""
     from gputop.collect.processes import program_of  # a query of GPU fields has no use for /proc
 
     migs, listing = read_mig(device) if in_mig_mode else ((), list_processes(device))
-    if listing.partial and not listing.processes:
-        raise Unavailable("no-permission" if in_mig_mode else nvml.UNKNOWN_ERROR)
+    if in_mig_mode and listing.partial and not listing.processes:
+        raise Unavailable("no-permission")
     instances = {mig.uuid: (mig.gpu_instance_id, mig.compute_instance_id) for mig in migs if mig.uuid}
     rows = []
     for pid, listed in listing.processes.items():
@@ -151,13 +166,18 @@ def _processes(in_mig_mode: bool, device: Device) -> list[Values]:
             "used_gpu_memory": listed.memory_bytes,
         }
         rows.append({key: Missing() if value is None else value for key, value in row.items()})
-    return rows
+    return rows, listing.partial
 
 
 def _type(listed: Listed, name: str | None) -> str:
-    letters = ["M"] if "mps" in listed.contexts and not (name or "").endswith(MPS_SERVER) else []
-    letters += ["C"] if listed.contexts != ("graphics",) else []
-    return "+".join(letters + ["G"] * ("graphics" in listed.contexts))
+    is_client = "mps" in listed.contexts and not (name or "").endswith(MPS_SERVER)
+    kinds = {"M": is_client, "C": listed.contexts != ("graphics",), "G": "graphics" in listed.contexts}
+    return "+".join(letter for letter, applies in kinds.items() if applies)
+
+
+def _is_index(id: str) -> bool:
+    """A serial number is all digits too, but longer."""
+    return id.isdecimal() and len(id) < 5
 
 
 def _comparable(id: str) -> str:

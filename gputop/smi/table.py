@@ -4,11 +4,10 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from gputop.smi.failure import GPU_LOST
 from gputop.smi.report import Report
 from gputop.smi.session import Card, Values, Wish
 from gputop.smi.values import ENABLED, NOT_AVAILABLE, Missing, mebibytes
-from gputop.text import printable
+from gputop.text import letter_width, printable
 
 INNER = 89
 GPU_CELLS, MIG_CELLS = (41, 24, 22), (18, 34, 11, 23)
@@ -26,8 +25,7 @@ class Table(Report):
     wish = Wish.of(KEYS, migs=True, processes=True)
 
     def lines(self, cards: list[Card], *, is_first: bool) -> list[str]:
-        if any(card.fault for card in cards):
-            self.status = GPU_LOST
+        self.note_faults(cards)
         driver = self.session.driver
         version, cuda = driver.version or NOT_AVAILABLE, driver.cuda_version or NOT_AVAILABLE
         has_mig = any(card.values["mig.mode.current"] is True for card in cards)
@@ -52,7 +50,7 @@ def _gpu(card: Card) -> Iterator[str]:
     def cell(key: str, show: Callable[[Any], str] = str) -> str:
         return _cell(values[key], show)
 
-    name = cell("name", printable)
+    name = cell("name", _narrow)
     name = name if len(name) <= 27 else f"{name[:24]}..."
     persistence, display = (
         cell(key, lambda on: "On" if on else "Off") for key in ("persistence_mode", "display_active")
@@ -64,7 +62,7 @@ def _gpu(card: Card) -> Iterator[str]:
     draw, cap = (cell(key, lambda watts: f"{int(watts)}W") for key in ("power.draw", "enforced.power.limit"))
     vitals = f"{fan:>4}  {cell('temperature.gpu', '{}C'.format):>4}  {cell('pstate'):>4} {draw:>15} / {cap:>5}"
     used, total = values["memory.used"], values["memory.total"]
-    memory = used.text.replace(NOT_AVAILABLE, "Not Supported") if isinstance(used, Missing) else _usage(used, total, 9)
+    memory = _why_not(used) if isinstance(used, Missing) else _usage(used, total, 9)
     mode = cell("compute_mode", lambda mode: MODES.get(mode, mode.title()))
     yield f"|{vitals} | {memory[:22]:>22} | {load:>7} {mode:>12} |"
 
@@ -83,7 +81,8 @@ def _ecc(values: Values) -> str:
 
 def _pending(values: Values, what: str) -> str:
     modes = values[f"{what}.mode.current"], values[f"{what}.mode.pending"]
-    return "*" * (not any(isinstance(mode, Missing) for mode in modes) and bool(modes[0]) != bool(modes[1]))
+    are_known = not any(isinstance(mode, Missing) for mode in modes)
+    return "*" if are_known and bool(modes[0]) != bool(modes[1]) else ""
 
 
 def _mig_box(cards: list[Card]) -> Iterator[str]:
@@ -105,7 +104,8 @@ def _mig_box(cards: list[Card]) -> Iterator[str]:
             yield f"|{'':18}|{bar1:>30}    |{'':11}|{'':23}|"
             yield _rule("+", "-", *MIG_CELLS)
     if not any(card.migs for card in cards):
-        yield _text(" No MIG devices found")
+        is_closed = any(card.is_partial for card in cards)
+        yield _text(" The MIG devices cannot be read" if is_closed else " No MIG devices found")
         yield _rule("+", "-", INNER)
 
 
@@ -121,11 +121,13 @@ def _process_box(cards: list[Card]) -> Iterator[str]:
 def _processes(card: Card) -> Iterator[str]:
     index = card.values["index"]
     if isinstance(card.processes, Missing):
-        yield _text(f" The processes of GPU {index} cannot be read: {card.processes.text}")
+        yield _text(f" The processes of GPU {index} cannot be read: {_why_not(card.processes)}")
         return
+    if card.is_partial:
+        yield _text(f" Some processes of GPU {index} cannot be read")
     for process in sorted(card.processes, key=lambda process: process["pid"]):
         instances = (_cell(process[key], "{} ".format) for key in ("gpu_instance_id", "compute_instance_id"))
-        name, size = _cell(process["process_name"], printable), process["used_gpu_memory"]
+        name, size = _cell(process["process_name"], _narrow), process["used_gpu_memory"]
         memory = "N/A     " if isinstance(size, Missing) else f"{mebibytes(size)}MiB"
         shown = name if len(name) <= 38 else f"...{name[-35:]}"
         yield _process_row(index, *instances, process["pid"], process["type"], shown, memory)
@@ -139,6 +141,16 @@ def _cell(value: Any, show: Callable[[Any], str] = str) -> str:
     if isinstance(value, Missing):
         return NOT_AVAILABLE if value.text == NOT_AVAILABLE or value.reason == "no-permission" else "ERR!"
     return show(value)
+
+
+def _why_not(missing: Missing) -> str:
+    """Short enough for a cell."""
+    return {NOT_AVAILABLE: "Not Supported", "Insufficient Permissions": "No Permission"}.get(missing.text, missing.text)
+
+
+def _narrow(name: str) -> str:
+    """Programs count letters to find a column, and terminals count cells, so each letter must take one."""
+    return "".join(letter if letter_width(letter) == 1 else "?" for letter in printable(name))
 
 
 def _usage(used: Any, total: Any, total_width: int) -> str:

@@ -1,5 +1,7 @@
 """`topo -m`."""
 
+from functools import partial
+
 from gputop.collect.rare_readers import cpu_affinity, numa_affinity, plain
 from gputop.collect.readers import READERS, Device
 from gputop.collect.topology import common_ancestors, nvlink_ends
@@ -28,7 +30,6 @@ class Topology(Report):
         {
             "bus_id": _bus_id,
             "nvlinks": nvlink_ends,
-            "ancestors": common_ancestors,
             "cpus": cpu_affinity,
             "nodes": numa_affinity,
             "node": plain("NumaNodeId"),
@@ -36,7 +37,12 @@ class Topology(Report):
     )
 
     def lines(self, cards: list[Card], *, is_first: bool) -> list[str]:
-        gpus = [card.values for card in cards]
+        gpus = [card.values | {"ancestors": Missing()} for card in cards]
+        # Only among those that have answered, or one that hangs would hang them all.
+        sound = [card.values["index"] for card in cards if not card.fault]
+        ancestry = self.session.read(Wish({"ancestors": partial(common_ancestors, sound)}), sound)
+        for card in ancestry:
+            gpus[card.values["index"]] |= card.values
         headings = [*(f"GPU{gpu['index']}" for gpu in gpus), "CPU Affinity", "NUMA Affinity", "GPU NUMA ID"]
         lines = ["\t\x1b[4m" + "\t".join(headings) + "\x1b[0m"]  # underlined even in a pipe, as nvidia-smi's is
         for gpu in gpus:

@@ -47,7 +47,7 @@ class LongForm(Report):
         lines.append(_leaf("Attached GPUs", str(driver.gpu_count)))
         for card in cards:
             lines += [
-                f"GPU {TEXT.in_tree(card.values['pci.bus_id'])}",
+                f"GPU {_address(card)}",
                 *self._tree(card, card.values, self._fields),
                 "",
             ]
@@ -63,9 +63,9 @@ class LongForm(Report):
             elif path == "processes":
                 yield from self._processes(card, indent)
             elif path != below[0].path:
-                label = BRANCHES.get(path, Branch("")).label
-                yield from [indent + label] * bool(label)
-                yield from self._tree(card, values, below, depth + 1, indent + INDENT * bool(label))
+                if label := BRANCHES.get(path, Branch("")).label:
+                    yield indent + label
+                yield from self._tree(card, values, below, depth + 1, indent + INDENT if label else indent)
             elif below[0].label:
                 yield _leaf(indent + below[0].label, below[0].unit.in_tree(values[below[0].key]))
 
@@ -76,6 +76,11 @@ class LongForm(Report):
         yield f"{indent}Processes"
         for process in card.processes:
             yield from self._tree(card, process, PROCESS_FIELDS, 0, indent + INDENT)
+
+
+def _address(card: Card) -> str:
+    bus_id = card.values["pci.bus_id"]
+    return TEXT.in_tree(card.values["index"] if isinstance(bus_id, Missing) else bus_id)
 
 
 def _leaf(label: str, value: str) -> str:
@@ -95,10 +100,13 @@ class Xml(Report):
         }
         body = [_element(tag, TEXT.in_tree(value)) for tag, value in facts.items()]
         for card in cards:
-            opening = f'gpu id="{escape(TEXT.in_tree(card.values["pci.bus_id"]))}"'
+            opening = f'gpu id="{escape(_address(card))}"'
             body += [*_around(opening, self._tree(card, card.values, GPU_FIELDS)), ""]
         prolog = ['<?xml version="1.0" ?>', '<!DOCTYPE nvidia_smi_log SYSTEM "nvsmi_device_v12.dtd">']
         return [*prolog, *_around("nvidia_smi_log", body)]
+
+    def last_words(self, message: str) -> str:
+        return f"<!-- {message} -->"
 
     def _tree(self, card: Card, values: Values, fields: Sequence[Field], depth: int = 0) -> Iterator[str]:
         for tag, path, below in _branches(fields, depth):

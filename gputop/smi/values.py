@@ -12,6 +12,8 @@ NOT_AVAILABLE = "N/A"
 ERRORS = {
     "no-permission": "Insufficient Permissions",
     "timeout": "Timeout",
+    "invalid-argument": "Invalid Argument",
+    "insufficient-power": "Insufficient External Power",
     nvml.GPU_LOST: "GPU is lost",
     nvml.RESET_REQUIRED: "GPU requires reset",
     **dict.fromkeys((nvml.NOT_SUPPORTED, nvml.OLD_DRIVER, nvml.NOT_FOUND, nvml.BINDING_ERROR), NOT_AVAILABLE),

@@ -32,7 +32,7 @@ class Alert(NamedTuple):
 
 
 def alerts_of(snapshots: Sequence[Snapshot]) -> list[Alert]:
-    alerts = [Alert(finding, s.host * (len(snapshots) > 1)) for s in snapshots for finding in s.findings]
+    alerts = [Alert(finding, s.host if len(snapshots) > 1 else "") for s in snapshots for finding in s.findings]
     return sorted(alerts, key=lambda alert: SEVERITIES.index(alert.finding.severity))
 
 

@@ -121,3 +121,7 @@ def moved(key: str, position: int, count: int, page: int) -> int | None:
 def scrolled(top: int, first: int, last: int, height: int, count: int) -> int:
     """The top line nearest to `top` that shows the lines from `first` to `last`."""
     return max(min(max(top, last - height + 1), first, count - height), 0)
+
+
+def hints_that_apply(*hints: tuple[str, str, bool]) -> list[Hint]:
+    return [(key, action) for key, action, applies in hints if applies]

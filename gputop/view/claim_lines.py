@@ -17,7 +17,8 @@ def claims_text(snapshot: Snapshot) -> Iterator[str]:
             indices.setdefault((claim.pid, claim.memory_bytes), (claim, []))[1].append(gpu.index)
     for claim, gpus in indices.values():
         part = f"{size_text(claim.memory_bytes)} of " if claim.memory_bytes else ""
-        yield f"{part}{'a MIG device of ' * bool(claim.mig_uuid)}{gpus_text(gpus)} by {who(claim)}"
+        device = "a MIG device of " if claim.mig_uuid else ""
+        yield f"{part}{device}{gpus_text(gpus)} by {who(claim)}"
 
 
 def queue_text(snapshot: Snapshot) -> Iterator[str]:

@@ -12,7 +12,10 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Column(Generic[Item]):
-    """`cell` gets the item and the column's width. Priority 0 goes last. `widest` lets a column grow."""
+    """`cell` gets the item and the column's width, which may grow to `widest`.
+
+    A column of priority 0 is the last to be dropped, and one of width 0 is never shown.
+    """
 
     heading: str
     width: int

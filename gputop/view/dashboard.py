@@ -90,7 +90,9 @@ class Dashboard:
     def _badge(self) -> str:
         if self._timeline:
             return self._timeline.badge
-        return "PAUSED" if self.board.is_paused else f"{duration_text(self._lateness)} OLD" * bool(self._lateness)
+        if self.board.is_paused:
+            return "PAUSED"
+        return f"{duration_text(self._lateness)} OLD" if self._lateness else ""
 
     @property
     def _page(self) -> Page:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from gputop.text import counted
 from gputop.view.alerts import Alert, Passage, in_full
-from gputop.view.board import Board, Hint, Page, moved, scrolled
+from gputop.view.board import Board, Hint, Page, hints_that_apply, moved, scrolled
 from gputop.view.ink import Line, fit, paragraph, spread
 
 PROSE_WIDTH = 120
@@ -24,10 +24,12 @@ class Document(Page):
     def passages(self, width: int) -> Iterable[Passage]: ...
 
     def hints(self) -> Sequence[Hint]:
-        copying = [("c", "copy the marked code")] * bool(self._code) + [("Tab", "mark the next")] * (
-            len(self._code) > 1
+        return hints_that_apply(
+            ("Esc", "back", True),
+            ("c", "copy the marked code", bool(self._code)),
+            ("Tab", "mark the next", len(self._code) > 1),
+            ("j k", "scroll", self._length > self._height),
         )
-        return [("Esc", "back"), *copying, *[("j k", "scroll")] * (self._length > self._height)]
 
     def press(self, key: str) -> bool:
         if (top := moved(key, self._top, self._length, self._height)) is not None:

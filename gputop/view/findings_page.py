@@ -12,7 +12,8 @@ MOST_SHOWN = 200
 class FindingsPage(Document):
     def passages(self, width: int) -> Iterator[Passage]:
         found = alerts_of(self.board.snapshots)
-        order = f", of which these are the worst {MOST_SHOWN}" if len(found) > MOST_SHOWN else ", the worst first"
-        title = counted(len(found), "finding") + order * (len(found) > 1) if found else "No findings."
+        title = counted(len(found), "finding") if found else "No findings."
+        if len(found) > 1:
+            title += f", of which these are the worst {MOST_SHOWN}" if len(found) > MOST_SHOWN else ", the worst first"
         yield Passage([[(title, "strong")]])
         yield from finding_passages(found[:MOST_SHOWN], width)

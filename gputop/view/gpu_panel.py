@@ -40,7 +40,7 @@ def gpu_panel(
         body = [inked(line, "dim") for line in body]
 
     edge: Ink = "accent" if selected else "dim"
-    name = f"{card.host * with_host} {gpu.index} {readings.short_name(gpu)}".strip()
+    name = f"{card.host if with_host else ''} {gpu.index} {readings.short_name(gpu)}".strip()
     title: Line = [(name, "selected" if selected else "strong")]
     span: Line = [] if gpu.mig_devices else [(f"last {duration_text(left * step_seconds)}", "dim")]
     return [

@@ -33,19 +33,19 @@ def gpu_grid(
     name_width, host_width = widest(_name, 4), min(max(map(text.width, hosts), default=0), 20)
     memory_width = widest(lambda card: readings.memory_text(card)[1:], 4) * 2 - 5
     columns: list[Column[Card]] = [
-        Column("HOST", max(host_width, 4) * (len(hosts) > 1), 0, lambda card, _: [(card.host, "plain")]),
+        Column("HOST", max(host_width, 4) if len(hosts) > 1 else 0, 0, lambda card, _: [(card.host, "plain")]),
         Column("GPU", 3, 0, whole(lambda gpu: [(str(gpu.index), "strong")]), right=True),
         Column("NAME", min(name_width, 14), 3, lambda card, _: _name(card), widest=name_width),
         Column("UTIL", 4, 1, whole(lambda gpu: amount(gpu.utilization_percent, "%")), right=True),
-        Column("", 6 * bars, 7, utilization_bar, widest=20),
+        Column("", 6 if bars else 0, 7, utilization_bar, widest=20),
         Column("MEMORY", max(memory_width, 6), 1, lambda card, _: readings.memory_text(card), right=True),
-        Column(" ", 10 * bars, 4, readings.memory_bar, widest=40),
+        Column(" ", 10 if bars else 0, 4, readings.memory_bar, widest=40),
         Column("TEMP", 5, 5, whole(readings.temperature), right=True),
         Column("POWER", widest(lambda card: readings.power(card.gpu), 5) + 1, 6, whole(readings.power), right=True),
-        Column("FAN", 4 * has_fan, 8, whole(lambda gpu: amount(gpu.fan_percent, "%")), right=True),
+        Column("FAN", 4 if has_fan else 0, 8, whole(lambda gpu: amount(gpu.fan_percent, "%")), right=True),
         Column("CLOCK", 8, 9, whole(lambda gpu: amount(gpu.sm_clock_mhz, " MHz")), right=True),
         Column("STATE", widest(readings.status, 6), 2, lambda card, _: readings.status(card)),
-        Column("POWER HISTORY" if heat else "UTIL HISTORY", 20 * charts, 10, history, widest=120),
+        Column("POWER HISTORY" if heat else "UTIL HISTORY", 20 if charts else 0, 10, history, widest=120),
     ]
     return Grid(columns, cells)
 

@@ -107,7 +107,7 @@ def _total(values: Iterable[float | None], show: Callable[[Any], Line]) -> Line:
     """With a `>` if a part of it is unknown."""
     parts = list(values)
     known = [value for value in parts if value is not None]
-    return [(">" * (len(known) < len(parts)), "dim"), *show(sum(known))] if known else UNKNOWN
+    return [(">" if len(known) < len(parts) else "", "dim"), *show(sum(known))] if known else UNKNOWN
 
 
 def _percent(value: float) -> Line:

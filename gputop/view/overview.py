@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gputop.monitor import Observation
 from gputop.view import alerts
-from gputop.view.board import Board, Hint, Page, moved
+from gputop.view.board import Board, Hint, Page, hints_that_apply, moved
 from gputop.view.claim_lines import claim_lines
 from gputop.view.findings_page import FindingsPage
 from gputop.view.gpu_area import GpuArea
@@ -38,13 +38,13 @@ class Overview(Page):
         grouping = self.table.order.grouping
         return self._search.hints(
             [
-                *[("Esc", "hosts")] * (self is not self.board.pages[0] and not self._search.text),
+                *hints_that_apply(("Esc", "hosts", self is not self.board.pages[0] and not self._search.text)),
                 ("Enter", "details"),
                 ("a", "findings"),
                 ("/", "filter"),
                 ("g", "group" if grouping == "none" else f"by {grouping}"),
                 ("<>", "sort"),
-                *[("x", "signal")] * self.board.can_signal,
+                *hints_that_apply(("x", "signal", self.board.can_signal)),
                 ("Tab", "GPUs"),
                 ("h", "power and heat"),
                 ("Space", "pause"),
@@ -103,7 +103,7 @@ class Overview(Page):
         claims = claim_lines(self.board.snapshots, brief=True)[: height // 8]
         layout = plan(width, height - len(claims), content)
         lines = self._gpus.draw(self._cards, layout, width, self._observations[0].history.step_seconds)
-        air: list[Line] = [[]] * (layout.table > len(self.table.entries) + 3)
+        air: list[Line] = [[]] if layout.table > len(self.table.entries) + 3 else []
         self._alerts_top = len(lines)
         if brief := alerts.in_brief(found, width, layout.alerts) + claims:
             lines += [*air, *brief]

@@ -8,7 +8,7 @@ from gputop.model import Gpu, Process, ProcessDetails
 from gputop.monitor import Observation
 from gputop.units import duration_text, mebibytes, percent_of
 from gputop.view.alerts import Alert, Passage
-from gputop.view.board import Board, Hint
+from gputop.view.board import Board, Hint, hints_that_apply
 from gputop.view.charts import captioned_charts
 from gputop.view.document import Document, finding_passages, labelled, section
 from gputop.view.ink import Line, amount
@@ -26,7 +26,7 @@ class ProcessPage(Document):
         self._details: ProcessDetails | None = None
 
     def hints(self) -> Sequence[Hint]:
-        return [*super().hints(), *[("x", "signal")] * self.board.can_signal]
+        return [*super().hints(), *hints_that_apply(("x", "signal", self.board.can_signal))]
 
     def press(self, key: str) -> bool:
         if key not in ("x", "f9"):

@@ -73,11 +73,11 @@ def process_grid(rows: Sequence[Row], cells: int, *, swatches: bool = True, seve
         return Column(heading, widest(words, heading, most), priority, lambda row, _: [(words(row) or "", ink)])
 
     def gpu(row: Row, _: int) -> Line:
-        return [("■" * swatches, row.ink), (_gpu_label(row).rjust(3), "plain")]
+        return [("■" if swatches else "", row.ink), (_gpu_label(row).rjust(3), "plain")]
 
     columns: list[Column[Row]] = [
         textual("HOST", 1, lambda row: row.snapshot.host if several_hosts else None, 20, "plain"),
-        Column("GPU", max(widest(_gpu_label, "", 6), 3) + swatches, 1, gpu, right=True),
+        Column("GPU", max(widest(_gpu_label, "", 6), 3) + int(swatches), 1, gpu, right=True),
         Column("PID", 7, 0, lambda row, _: [(str(row.process.pid), "plain")], right=True),
         textual("USER", 3, lambda row: row.process.user or "-", 12, "plain"),
         Column("GPU MEM", 10, 2, lambda row, _: gpu_memory(row.process.gpu_memory_bytes), right=True),
@@ -147,7 +147,7 @@ def _command(row: Row, cells: int) -> Line:
     if row.process.command is None:
         return [(row.process.name, "strong")] if row.process.name else [("(not visible from here)", "dim")]
     name, arguments = _split_command(row.process.command[:1000])
-    return [("└ " * row.nested, "dim"), (name, "strong"), (arguments[: 2 * cells], "plain")]
+    return [("└ " if row.nested else "", "dim"), (name, "strong"), (arguments[: 2 * cells], "plain")]
 
 
 @lru_cache(maxsize=512)

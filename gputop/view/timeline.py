@@ -47,7 +47,7 @@ class Timeline:
             return False
         elif not player.jump_to_finding(direction):
             where = "later" if direction > 0 else "earlier"
-            self._board.say(f"No {where} finding begins{' in what is read so far' * player.is_reading}.")
+            self._board.say(f"No {where} finding begins{' in what is read so far' if player.is_reading else ''}.")
         return True
 
     def click(self, x: int) -> None:
@@ -58,7 +58,10 @@ class Timeline:
     def draw(self, cells: int) -> Line:
         (start, end), marks = self._player.span, self._player.marks
         left: Line = [(f"{_clock(start, '%b %d %H:%M')} ", "dim")]
-        right: Line = [(f" {_clock(end, '%H:%M')}{'…' * self._player.is_reading}", "dim"), *HINT * (cells >= ROOMY)]
+        right: Line = [
+            (f" {_clock(end, '%H:%M')}{'…' if self._player.is_reading else ''}", "dim"),
+            *(HINT if cells >= ROOMY else []),
+        ]
         self._bar = range(width(left), max(cells - width(right), width(left) + 1))
         seconds = (end - start or 1) / len(self._bar)
         here = min(int((self._player.now - start) / seconds), len(self._bar) - 1)

@@ -88,7 +88,6 @@ def test_a_lost_gpu_spoils_its_own_cells_and_a_hung_one_ends_in_an_error(machine
     assert smi(f"{query} -l 1", 255).splitlines()[1:] == [
         "1, Tesla T4",
         "2, [Timeout]",
-        "GPU 2 did not answer within 1 s.",
     ]
 
 
@@ -121,6 +120,7 @@ def test_a_loop_starts_nvml_once_and_flushes_each_round(machine, ending, status)
         ("-i 0 -pl 200", 3, "would change a GPU"),
         ("nvlink -s", 3, "does not have nvlink"),
         ("-q -d SUPPORTED_CLOCKS", 3, "does not have"),
+        ("--query-gpu=gom.current --format=csv", 3, "does not have the field"),
         ("topo -p2p r", 3, "does not have"),
     ],
 )
