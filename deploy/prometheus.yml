@@ -1,0 +1,8 @@
+rule_files:
+  - alerts.yml
+
+scrape_configs:
+  - job_name: gputop
+    scrape_interval: 15s
+    static_configs:
+      - targets: ["gpu01:9847", "gpu02:9847"]
