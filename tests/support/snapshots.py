@@ -61,3 +61,14 @@ class Stream:
         for line in self.process.stdout:
             self._lines.put(line)
         self._lines.put("")
+
+
+def by_host(output):
+    """The documents of `--once --json` for several hosts, in their order."""
+    return {snapshot["host"]: snapshot for snapshot in map(parse, output.splitlines())}
+
+
+def why_unreadable(snapshot):
+    assert snapshot["gpus"] == []
+    [finding] = findings(snapshot, "source-unreadable")
+    return finding["summary"]

@@ -6,10 +6,10 @@ import time
 PATIENCE_SECONDS = 30
 
 
-def wait_until(condition, describe=lambda: "the condition never held"):
-    deadline = time.monotonic() + PATIENCE_SECONDS
+def wait_until(condition, describe=lambda: "the condition never held", *, seconds=PATIENCE_SECONDS, pause=0.01):
+    deadline = time.monotonic() + seconds
     while not (result := condition()):
         if time.monotonic() > deadline:
             raise AssertionError(describe())
-        time.sleep(0.01)
+        time.sleep(pause)
     return result

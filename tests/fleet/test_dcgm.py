@@ -1,0 +1,106 @@
+"""Metrics as dcgm-exporter writes them, through a real Prometheus."""
+
+from contextlib import closing
+
+import pytest
+
+from tests.support.machine import Machine
+from tests.support.nvml.devices import MIB
+from tests.support.programs import required
+from tests.support.prometheus import Prometheus, scrape_job
+from tests.support.snapshots import by_host, findings
+from tests.support.web import web_server
+
+LABELS = {"gpu": 0, "UUID": "GPU-aaaa", "modelName": "NVIDIA A100", "DCGM_FI_DRIVER_VERSION": "550.54.15"}
+READINGS = {
+    "GPU_UTIL": 93,
+    "FB_USED": 30000,
+    "FB_FREE": 10000,
+    "FB_RESERVED": 960,
+    "GPU_TEMP": 61,
+    "POWER_USAGE": 250.5,
+}
+
+
+def series(readings=READINGS, **labels):
+    text = ",".join(f'{name}="{value}"' for name, value in (LABELS | labels).items())
+    return "".join(f"DCGM_FI_DEV_{name}{{{text}}} {value}\n" for name, value in readings.items())
+
+
+def mig_series(instance, used):
+    readings = {"FB_USED": used, "FB_FREE": 9728 - used, "GPU_TEMP": 61, "POWER_USAGE": 100}
+    return series(readings, GPU_I_ID=instance, GPU_I_PROFILE="1g.10gb")
+
+
+PAGES = {
+    "plain": series(gpu=10, UUID="GPU-cccc") + series(gpu=2, UUID="GPU-bbbb") + series(),
+    "repeated": series(hpc_job=1) + series(hpc_job=2),
+    "mig": mig_series(7, used=5000) + mig_series(11, used=12),
+    "sparse": series({"FB_USED": 5, "GPU_TEMP": "NaN"}, UUID="", uuid="GPU-old"),
+    "broken": series(READINGS | {"ROW_REMAP_FAILURE": 1}),
+    "odd": series(gpu="x") + series(READINGS | {"GPU_UTIL": "+Inf", "FB_FREE": -1}, modelName="A\x1b[2J"),
+}
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """Read once for all the tests, since Prometheus waits five seconds before its first scrape."""
+    program, directory = required("prometheus"), tmp_path_factory.mktemp("dcgm")
+    with web_server(lambda request: (200, PAGES[request.path.rpartition("=")[2]])) as address:
+        jobs = [scrape_job("lab", dict.fromkeys(PAGES, address))]
+        with closing(Prometheus(program, directory, jobs)) as prometheus, closing(Machine(directory)) as machine:
+            prometheus.wait_for(f"sum(up) == {len(PAGES)}")
+            return by_host(machine.run("--once", "--json", "--prometheus", prometheus.url).stdout)
+
+
+def test_readings_arrive_in_our_units(cluster):
+    expected = {
+        "uuid": "GPU-aaaa",
+        "name": "NVIDIA A100",
+        "utilization_percent": 93,
+        "temperature_celsius": 61,
+        "power_watts": 250.5,
+        "memory_used_bytes": 30000 * MIB,
+        "memory_total_bytes": 40960 * MIB,
+        "processes": None,
+    }
+    gpus = cluster["plain"]["gpus"]
+
+    assert [gpu["index"] for gpu in gpus] == [0, 2, 10]
+    assert {key: gpus[0][key] for key in expected} == expected
+    assert cluster["plain"]["driver_version"] == "550.54.15"
+
+
+def test_memory_without_a_process_list_is_no_finding(cluster):
+    assert cluster["plain"]["findings"] == []
+
+
+def test_repeated_series_are_not_summed(cluster):
+    assert cluster["repeated"]["gpus"] == cluster["plain"]["gpus"][:1]
+
+
+def test_mig_instances_are_devices_of_one_gpu(cluster):
+    [gpu] = cluster["mig"]["gpus"]
+
+    devices = [(mig["profile"], mig["memory_used_bytes"]) for mig in gpu["mig_devices"]]
+    assert devices == [("1g.10gb", 5000 * MIB), ("1g.10gb", 12 * MIB)]
+    assert (gpu["power_watts"], gpu["utilization_percent"]) == (100, None)
+
+
+def test_what_is_missing_is_unknown_with_a_reason(cluster):
+    [gpu] = cluster["sparse"]["gpus"]
+
+    assert (gpu["uuid"], gpu["memory_used_bytes"]) == ("GPU-old", 5 * MIB)
+    for key in "temperature_celsius", "memory_total_bytes", "power_watts":
+        assert gpu[key] is None
+        assert key in gpu["unavailable"]
+
+
+def test_the_rules_run_on_it(cluster):
+    assert findings(cluster["broken"], "hardware-error")
+
+
+def test_nonsense_spoils_only_itself(cluster):
+    [gpu] = cluster["odd"]["gpus"]
+
+    assert (gpu["utilization_percent"], gpu["memory_free_bytes"], gpu["temperature_celsius"]) == (None, None, 61)
