@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from benchmarks.parts import PARTS
+from benchmarks.parts import AGAINST_NVITOP, PARTS
 from benchmarks.report import HEADING
 from tests.support.compiler import CHECKOUT
 
@@ -28,10 +28,12 @@ def parse_arguments():
     parser.add_argument("--runs", type=int, default=7, help="how many runs make a median")
     parser.add_argument("--seconds", type=int, default=20, help="how long the dashboards are watched")
     parser.add_argument("--samples", type=int, default=100_000, help="the length of the soak")
+    parser.add_argument("--snapshots", type=int, default=86_400, help="the length of the replay, at about 20 kB each")
+    parser.add_argument("--hosts", type=int, default=1000, help="the cluster's size; it is compared with a tenth")
     options = parser.parse_args()
     if unknown := [name for name in options.parts if name not in PARTS]:
         parser.error(f"no such part: {', '.join(unknown)}")
-    if options.nvitop is None and options.parts != ["soak"]:
+    if options.nvitop is None and AGAINST_NVITOP.intersection(options.parts or PARTS):
         parser.error("no nvitop to compare with: `make bench` installs one")
     return options
 

@@ -40,7 +40,7 @@ def seconds_to_finish(scene, command, shows=JOB_NAME):
 def seconds_to_first_data(scene, command):
     terminal = scene.machine.terminal(program=command, **WINDOW)
     start = time.perf_counter()
-    wait_for_jobs(terminal)
+    wait_for_output(terminal, JOB_NAME)
     seconds = time.perf_counter() - start
     end_group(terminal.process)
     return seconds
@@ -50,7 +50,7 @@ def running_costs(scene, commands, seconds):
     """All run at once, and so under the same load."""
     terminals = [scene.machine.terminal(program=command, **WINDOW) for command in commands]
     for terminal in terminals:
-        wait_for_jobs(terminal)
+        wait_for_output(terminal, JOB_NAME)
     watch(scene, terminals, WARM_UP_SECONDS)
     meters = [Meter(terminal) for terminal in terminals]
     watch(scene, terminals, seconds)
@@ -75,10 +75,10 @@ class Meter:
         return time.monotonic(), cpu_seconds, len(self._terminal.raw)
 
 
-def wait_for_jobs(terminal):
+def wait_for_output(terminal, text):
     deadline = time.monotonic() + PATIENCE_SECONDS
-    while JOB_NAME.encode() not in terminal.raw:
-        assert time.monotonic() < deadline, f"{terminal.process.args} showed no job:\n{terminal.text}"
+    while text.encode() not in terminal.raw:
+        assert time.monotonic() < deadline, f"{terminal.process.args} did not show {text}:\n{terminal.text}"
         read_next([terminal], deadline)
 
 

@@ -1,11 +1,16 @@
 """The parts of the benchmark. A part is a function from the options to rows of the table."""
 
+import statistics
+
 from benchmarks import measures, scenes
+from benchmarks.cluster import running_cluster
+from benchmarks.replay import demo_lines, peak_mib_of_playing, seconds_to_first_screen, write_recording
 from benchmarks.report import Row, compared
 from benchmarks.soak import run_soak
 from tests.support.machine import GPUTOP
 
 PARTS = {}
+AGAINST_NVITOP = {"snapshot", "first-data", "running", "crowd"}
 
 
 def part(function):
@@ -54,11 +59,44 @@ def query(options):
 
 
 @part
+def replay(options):
+    with scenes.empty_machine() as machine:
+        lines = demo_lines(machine)
+        long = write_recording(machine.home / "long.jsonl", lines, options.snapshots)
+        short = write_recording(machine.home / "short.jsonl", lines, 1)
+        title = f"Replay of {options.snapshots:,} snapshots ({long.stat().st_size / 1e6:,.0f} MB)"
+        medians = measures.in_turns(seconds_to_first_screen, machine, [long, short], options.runs)
+        yield compared(f"{title}: first screen, against one snapshot", "{:.3f} s", *medians)
+        yield Row(f"{title}: peak memory", f"{peak_mib_of_playing(machine, long):.1f} MiB")
+
+
+@part
+def cluster(options):
+    many, few = options.hosts, options.hosts // 10
+    title, against = f"Prometheus, {many:,} hosts", f"against {few:,} hosts"
+    with scenes.empty_machine() as machine, running_cluster(machine, few) as small:
+        small_seconds, small_queries = refresh_costs(small, options)
+    with scenes.empty_machine() as machine, running_cluster(machine, many) as large:
+        seconds, queries = refresh_costs(large, options)
+        yield compared(f"{title}: one snapshot, {against}", "{:.2f} s", seconds, small_seconds)
+        row = compared(f"{title}: queries a refresh, {against}", "{}", queries, small_queries)
+        yield row._replace(failed=queries != small_queries)
+        delays = large.key_delays(options.seconds)
+        yield Row(f"{title}: from a key to the screen, median", f"{1000 * statistics.median(delays):.0f} ms")
+        yield Row(f"{title}: from a key to the screen, worst of {len(delays)}", f"{1000 * max(delays):.0f} ms")
+
+
+@part
 def soak(options):
     with scenes.empty_machine() as machine:
         for resource in run_soak(machine, options.samples):
             measure = f"Soak of {options.samples:,} samples: {resource.name}"
             yield Row(measure, f"{resource.warm:g} → {resource.last:g}", failed=resource.grew)
+
+
+def refresh_costs(cluster, options):
+    seconds = statistics.median(cluster.seconds_for_a_snapshot() for _ in range(options.runs))
+    return seconds, cluster.queries_for_a_refresh()
 
 
 def dashboards(options):
