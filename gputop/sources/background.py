@@ -1,8 +1,10 @@
 """A far source, whose answers come when they come."""
 
+import math
 import threading
+import time
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from gputop.sources import Sample, Source
 
@@ -13,7 +15,7 @@ class BackgroundSource(Source):
     def __init__(self, timeout: float) -> None:
         self.timeout = timeout
         self.closed = threading.Event()
-        self._news = threading.Condition()
+        self._has_news = threading.Event()
         self._is_first = True
 
     @abstractmethod
@@ -21,15 +23,25 @@ class BackgroundSource(Source):
         """The samples so far, and whether every host has one."""
 
     def announce(self) -> None:
-        with self._news:
-            self._news.notify_all()
+        self._has_news.set()
 
     def read(self, patience: float) -> Sequence[Sample]:
-        if self._is_first:
-            self._is_first = False
-            with self._news:
-                self._news.wait_for(lambda: self.newest()[1], None if patience >= self.timeout else patience)
+        """Only the first call waits. With the patience of the timeout, it waits for every host's own verdict."""
+        deadline = time.monotonic() + (math.inf if patience >= self.timeout else patience)
+        while self._is_first and not self.newest()[1] and time.monotonic() < deadline:
+            self._has_news.wait(min(deadline - time.monotonic(), self.timeout))
+            self._has_news.clear()
+        self._is_first = False
         return self.newest()[0]
+
+    def rounds(self, interval: float, first_patience: float) -> Iterator[Sequence[Sample]]:
+        """Until all have been heard, each is shown as it answers, however long the interval."""
+        self.read(first_patience)
+        while not self.newest()[1]:
+            yield self.newest()[0]
+            self._has_news.wait(interval)
+            self._has_news.clear()
+        yield from super().rounds(interval, first_patience)
 
     def close(self) -> None:
         self.closed.set()

@@ -4,6 +4,7 @@ import re
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from gputop import metrics
 from gputop.findings.source import unreadable
@@ -17,8 +18,8 @@ from gputop.sources.prometheus_api import PrometheusApi
 
 EVERYTHING = f'{{__name__=~"up|gputop_.+|{"|".join(from_dcgm.METRICS)}"}}'
 # When a target is down its series vanish, so its job must be known from those that it had.
-GPU_JOBS = f"count by (job) (count_over_time({metrics.UP}[1d]) or count_over_time({from_dcgm.ALWAYS_THERE}[1h]))"
-GPU_JOB_NAME = re.compile("gpu|dcgm|nvidia", re.IGNORECASE)
+GPU_JOBS = f"count by (job) (count_over_time({metrics.UP}[1h]) or count_over_time({from_dcgm.ALWAYS_THERE}[1h]))"
+GPU_JOB_NAME = re.compile("gputop|dcgm|^(gpus?|nvidia)$", re.IGNORECASE)
 REST_FACTOR = 4  # a large cluster is asked less often, so that neither side is kept busy
 URL_FIX = "Give the URL of the Prometheus server itself, such as http://prometheus:9090, and not an exporter's."
 DOWN_FIX = step("Prometheus's page of targets has the error. On the host, see that the exporter runs:", "gputop serve")
@@ -30,6 +31,7 @@ class Prometheus(BackgroundSource):
         super().__init__(timeout)
         self._api = PrometheusApi(url, timeout)
         self._samples: list[Sample] = []
+        self._gpu_jobs: set[str | None] = set()
         threading.Thread(target=self._follow, args=(interval,), daemon=True).start()
 
     def newest(self) -> tuple[Sequence[Sample], bool]:
@@ -65,11 +67,12 @@ class Prometheus(BackgroundSource):
                 (theirs.get(instance) or theirs.setdefault(instance, DcgmHost(instance))).add(series)
             elif series.name == "up" and not series.value:
                 down[instance] = series.labels.get("job", "")
-        jobs = {series.labels.get("job") for series in self._api.query(GPU_JOBS)}
+        with suppress(Unreadable):  # the hosts that are up are worth showing without it
+            self._gpu_jobs |= {series.labels.get("job") for series in self._api.query(GPU_JOBS)}
         samples = {
             instance: Sample(unreadable(instance, "Prometheus says that this target is down", DOWN_FIX), diagnosed=True)
             for instance, job in down.items()
-            if job in jobs or GPU_JOB_NAME.search(job)
+            if job in self._gpu_jobs or GPU_JOB_NAME.search(job)
         }
         samples |= {instance: Sample(host.snapshot()) for instance, host in theirs.items()}
         samples |= {instance: Sample(host.snapshot(), diagnosed=True) for instance, host in ours.items()}

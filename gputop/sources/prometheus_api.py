@@ -5,6 +5,7 @@ import json
 import math
 import os
 import re
+import time
 import zlib
 from collections.abc import Iterator
 from http.client import HTTPException
@@ -19,7 +20,7 @@ from gputop.recordings import Unreadable
 from gputop.units import GIB
 
 TOKEN, USER, PASSWORD = (f"GPUTOP_PROMETHEUS_{part}" for part in ("TOKEN", "USER", "PASSWORD"))
-LARGEST_ANSWER = GIB
+LARGEST_ANSWER, LONGEST_ANSWER_SECONDS = GIB, 120
 QUERY_PATH = "/api/v1/query"
 NOT_PROMETHEUS = "its answer is not that of Prometheus's API, so the URL may be wrong"
 RESULTS, BETWEEN = re.compile(r'"result"\s*:\s*\['), re.compile(r"[\s,]*")
@@ -101,8 +102,10 @@ class PrometheusApi:
 
 def _body(response: Any) -> str:
     unzip = zlib.decompressobj(31) if response.headers.get("Content-Encoding") == "gzip" else None
-    body = bytearray()
-    while chunk := response.read(1 << 16):
+    body, deadline = bytearray(), time.monotonic() + LONGEST_ANSWER_SECONDS
+    while chunk := response.read1(1 << 16):
+        if time.monotonic() > deadline:
+            raise Unreadable(f"its answer took more than {LONGEST_ANSWER_SECONDS} s")
         body += unzip.decompress(chunk) if unzip else chunk
         if len(body) > LARGEST_ANSWER:
             raise Unreadable("its answer is larger than 1 GiB")

@@ -1,5 +1,6 @@
 """One run of `ssh`, and the documents that it brings."""
 
+import ctypes
 import math
 import os
 import selectors
@@ -9,6 +10,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 from gputop.recordings import Unreadable
 from gputop.recordings.frames import Frame, frames
@@ -16,6 +18,10 @@ from gputop.recordings.frames import Frame, frames
 MARKER = b"gputop-runs:"
 KEPT_BYTES = 2000
 REMOTE_SHARE = 0.6  # of our timeout, so that a GPU that hangs there is reported before we give the host up
+PR_SET_PDEATHSIG = 1
+
+# An ssh that is still connecting would not notice that we were killed.
+_end_with_parent = partial(ctypes.CDLL(None).prctl, PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
 
 
 def remote_command(interval: float, timeout: float, *, use_gputop: bool) -> str:
@@ -52,6 +58,7 @@ class Link:
                 stderr=subprocess.PIPE,
                 env=os.environ | {"SSH_ASKPASS_REQUIRE": "never"},
                 start_new_session=True,  # with no terminal, not even a jump host can ask for anything
+                preexec_fn=_end_with_parent,
             )
         except OSError as error:
             raise Unreadable(f"ssh could not be started: {error.strerror}") from None
@@ -66,6 +73,7 @@ class Link:
 
     def expect_more(self) -> None:
         self._due = time.monotonic() + self._interval + self._timeout
+        self._complaint = self._last_words = b""
 
     def close(self) -> None:
         with self._closing, suppress(OSError):

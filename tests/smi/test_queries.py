@@ -111,7 +111,7 @@ def test_a_loop_starts_nvml_once_and_flushes_each_round(machine, ending, status)
         ("-L -i 0", 2, "Option -i is not valid"),
         ("-x", 2, "-q"),
         ("-q -d bogus", 2, "Failed to parse --display/-d flags"),
-        ("-l 0", 2, "above 0"),
+        ("-l 0", 2, "from 1 to"),
         ("-i", 2, "Missing value"),
         ("dmon -s z", 2, "-s takes"),
         ("-i 7", 6, "No devices were found"),
