@@ -20,8 +20,7 @@ from gputop.text import clip
 from gputop.units import GIB
 
 LONGEST_COMMAND, LONGEST_NAME = 8192, 128
-FIRST_INSPECTORS, MOST_INSPECTORS = 2, 16  # a third gains nothing while none is stuck
-STUCK_SECONDS = 0.05
+MOST_INSPECTORS, STUCK_SECONDS = 16, 0.05
 SOONEST_REVISIT, LATEST_REVISIT = 1.0, 60.0
 
 Facts = dict[str, Any]
@@ -130,11 +129,13 @@ def _inspect(processes: list[Watched], deadline: float) -> None:
             watched.inspecting = True
             watched.inspect()
 
-    tasks = [Task(work) for _ in processes[:FIRST_INSPECTORS]]
-    while (waiting := len(queue)) and time.monotonic() < deadline:
-        tasks[-1].wait(min(deadline, time.monotonic() + STUCK_SECONDS))
-        if len(queue) == waiting and len(tasks) < MOST_INSPECTORS:  # all are stuck
+    tasks: list[Task[None]] = []
+    waiting = len(queue)
+    while queue and time.monotonic() < deadline:
+        if len(queue) == waiting and len(tasks) < MOST_INSPECTORS:  # none is at work, or all are stuck
             tasks.append(Task(work))
+        waiting = len(queue)
+        tasks[-1].wait(min(deadline, time.monotonic() + STUCK_SECONDS))
     for task in tasks:
         if task.wait(deadline):
             task.result()
