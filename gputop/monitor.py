@@ -22,34 +22,46 @@ class Observation(NamedTuple):
 
 
 class Follower:
-    """Follows one host. With `steady`, findings do not flicker, at the price of coming and going a little late."""
+    """Follows one host. With no `interval`, that between its first two snapshots is taken.
 
-    def __init__(self, limits: Limits, interval: float, *, steady: bool = True) -> None:
-        window = max(limits.after_seconds["memory-growth"], SLICES * interval)
+    With `steady`, findings do not flicker, at the price of coming and going a little late.
+    """
+
+    def __init__(self, limits: Limits, interval: float | None, *, steady: bool = True) -> None:
         self.latest: Observation | None = None
         self.sample: Sample | None = None
         self._limits = limits
-        self._history = History(interval, window)
-        self._steadiness = Steadiness(round(window / SLICES / interval)) if steady else None
+        self._steady = steady
+        self._knows_pace = interval is not None
+        self._history = History()
+        self._set_pace(interval or 1)
 
     def advance(self, sample: Sample) -> Observation:
         if self.latest is None or sample is not self.sample:
             snapshot = sample.snapshot
+            if not self._knows_pace and self._history.time is not None:
+                self._knows_pace = True
+                self._set_pace(max(snapshot.time.timestamp() - self._history.time, 1))
             self._history = self._history.extended(snapshot)
             if not sample.diagnosed:
                 found = diagnose(snapshot, self._history, self._limits)
                 snapshot = replace(
-                    snapshot, findings=self._steadiness.apply(found, snapshot) if self._steadiness else found
+                    snapshot, findings=self._steadiness.apply(found, snapshot) if self._steady else found
                 )
             self.sample, self.latest = sample, Observation(snapshot, self._history)
         return self.latest
+
+    def _set_pace(self, interval: float) -> None:
+        window = max(self._limits.after_seconds["memory-growth"], SLICES * interval)
+        self._history = replace(self._history, interval=interval, growth_window=window)
+        self._steadiness = Steadiness(round(window / SLICES / interval))
 
 
 class Monitor:
     def __init__(self, source: Source, limits: Limits, interval: float, *, steady: bool = True) -> None:
         self.source = source
         self._interval = interval
-        self._new_follower = partial(Follower, limits, interval, steady=steady)
+        self._new_follower = partial(Follower, limits, interval if source.keeps_pace else None, steady=steady)
         self._followers: dict[str, Follower] = {}
 
     def observe(self, patience: float) -> list[Observation]:

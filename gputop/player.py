@@ -5,6 +5,7 @@ import threading
 import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice, pairwise
 from statistics import median
 
@@ -21,7 +22,7 @@ SPEEDS = (0.25, 1, 4, 15, 60, 240, 900, 3600)
 TICK_SECONDS, LONGEST_STILL_SECONDS = 0.25, 3
 LEAD_IN = 80  # how many earlier snapshots are read after a jump, to fill the charts
 FIRST_FEW, HEAD_START_SECONDS = 8, 0.25
-CLOCK_SKEW_SECONDS = 10
+ONE_ROUND_SECONDS, CLOCK_SKEW_SECONDS = 1, 10
 
 
 class Player:
@@ -33,17 +34,18 @@ class Player:
         self.is_reading = True
         self.speed: float = 1
         self._limits = limits
-        self._for_marks = Follower(limits, interval=1)
+        self._for_marks = Follower(limits, interval=None)
         self._index = Index(recording, self._diagnose)
         self._shown: dict[str, tuple[int, Follower]] = {}
         self._moved = threading.Event()
         if os.path.exists(recording.path) and not os.path.isfile(recording.path):
-            raise Unreadable("the dashboard needs a plain file, which it can go back in")
+            raise Unreadable("the dashboard cannot go back in a pipe, so save it to a file first")
         # The first screen needs only the first few snapshots. The rest are indexed once it is up.
         building = self._index.build()
         if not list(islice(building, FIRST_FEW)):
             raise Unreadable(recording.why_empty)
-        self.now = self.span[0]
+        self.now = self._opened_at = self.span[0]
+        self._was_steered = False
         threading.Thread(target=self._index_the_rest, args=(building,), daemon=True).start()
 
     @property
@@ -64,7 +66,7 @@ class Player:
         self.speed = SPEEDS[min(max(SPEEDS.index(self.speed) + steps, 0), len(SPEEDS) - 1)]
 
     def seek(self, moment: float) -> None:
-        start, end = self.span
+        (start, end), self._was_steered = self.span, True
         self.now = min(max(moment, start), end)
         self._moved.set()
 
@@ -72,7 +74,7 @@ class Player:
         """To the next or the last snapshot, of every host."""
         self.is_playing = False
         times = self._neighbours(direction)
-        self.seek(max((t for t in times if direction < 0 or t < min(times) + CLOCK_SKEW_SECONDS), default=self.now))
+        self.seek(max((t for t in times if direction < 0 or t < min(times) + ONE_ROUND_SECONDS), default=self.now))
 
     def jump_to_finding(self, direction: int) -> bool:
         number = bisect_right(self.marks, self.now) if direction > 0 else bisect_left(self.marks, self.now) - 1
@@ -103,6 +105,8 @@ class Player:
             for _ in building:
                 pass
         finally:
+            if self.span[0] < self._opened_at and not self._was_steered:  # files were joined, the later one first
+                self.now = self.span[0]
             self.is_reading = False
             self._moved.set()
 
@@ -125,7 +129,16 @@ class Player:
             if recorded := self._index.load(shelf, each):
                 follower.advance(Sample(recorded.snapshot, diagnosed=recorded.document is not None))
         self._shown[host] = number, follower
+        silence = self.now - shelf.times[number]
+        if follower.latest and silence > 2 * follower.latest.history.interval + CLOCK_SKEW_SECONDS:
+            return _aged(follower.latest, silence)
         return follower.latest
 
     def _diagnose(self, snapshot: Snapshot) -> tuple[Finding, ...]:
         return self._for_marks.advance(Sample(snapshot)).snapshot.findings
+
+
+def _aged(observation: Observation, seconds: float) -> Observation:
+    """A host whose recording has paused or ended looks old, and so not free."""
+    gpus = tuple(replace(gpu, reading_age_seconds=seconds) for gpu in observation.snapshot.gpus)
+    return observation._replace(snapshot=replace(observation.snapshot, gpus=gpus))

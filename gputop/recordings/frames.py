@@ -30,6 +30,10 @@ def frames(chunks: Iterable[bytes]) -> Iterator[Frame]:
         if begun and (opens or len(begun) > MOST_LINES):
             yield Frame(start, b"".join(begun))  # torn
             begun = []
+        elif len(begun) > 1 and piece.lstrip().startswith(b'"schema"') and begun[-1].rstrip().endswith(b"{"):
+            torn, brace, rest = b"".join(begun).rpartition(b"{")  # an indented one begins within a torn line
+            yield Frame(start, torn)
+            start, begun = start + len(torn), [brace + rest]
         if not begun:
             start, text = offset, piece.lstrip()
             closing = XML_END if text.startswith(XML_START) else piece[: len(piece) - len(text)] + b"}"

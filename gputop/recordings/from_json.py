@@ -9,7 +9,7 @@ from types import UnionType
 from typing import Any, Literal, NoReturn, Union, get_args, get_origin
 
 from gputop.model import SCHEMA, Snapshot
-from gputop.recordings import DEEPEST_NESTING, Unreadable
+from gputop.recordings import DEEPEST_NESTING, Unreadable, check_gpu_count
 from gputop.text import clip
 
 Converter = Callable[[Any], Any]
@@ -27,11 +27,13 @@ class _WrongShape(Exception):
 
 def parse_document(data: bytes) -> dict[str, Any]:
     try:
-        document, _ = _DECODER.raw_decode(data.decode(errors="replace").lstrip())
+        document, end = _DECODER.raw_decode(text := data.decode(errors="replace").lstrip())
     except RecursionError:
         raise Unreadable(TOO_DEEP) from None
     except ValueError:
         raise Unreadable("its JSON is torn or broken") from None
+    if '"schema"' in text[end:]:
+        raise Unreadable("a line of it has several documents")
     return dict(document)
 
 
@@ -41,6 +43,7 @@ def snapshot_of(document: dict[str, Any]) -> Snapshot:
         raise Unreadable(f"it has schema {clip(str(schema), 20)}, and needs a newer gputop than this one")
     if schema != SCHEMA or "gpus" not in document:
         raise Unreadable("its JSON is not a snapshot of gputop's")
+    check_gpu_count(len(document["gpus"]) if isinstance(document["gpus"], list) else 0)
     try:
         snapshot: Snapshot = _SNAPSHOT(document)
     except _WrongShape as wrong:

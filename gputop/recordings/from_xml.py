@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 from gputop import commands
 from gputop.model import Context, Gpu, MigDevice, Process, Snapshot
 from gputop.partial import partial_gpu
-from gputop.recordings import DEEPEST_NESTING, Unreadable
+from gputop.recordings import DEEPEST_NESTING, Unreadable, check_gpu_count
 from gputop.recordings.frames import XML_END
 from gputop.units import MIB
 
@@ -95,6 +95,7 @@ def snapshot_of(data: bytes, host: str, otherwise_at: datetime) -> Snapshot:
     root = _parse(data)
     if not (elements := root.findall("gpu")):
         raise Unreadable("its XML has no GPU")
+    check_gpu_count(len(elements))
     return Snapshot(
         time=_time(root.findtext("timestamp") or "") or otherwise_at,
         host=host,

@@ -17,6 +17,7 @@ from gputop.recordings.reader import Recorded, Recording, heading_of
 
 LEAST_STEP_SECONDS = 0.001
 REPEAT_STEP_SECONDS = 0.25
+CLOCK_STEP_SECONDS = 5
 MOST_CURSORS = 8
 
 FindingKey = tuple[object, ...]
@@ -27,10 +28,14 @@ class Shelf:
 
     def __init__(self) -> None:
         self.offsets, self.sizes, self.times = array("Q"), array("L"), array("d")
+        self._shift = 0.0
         self.findings: set[FindingKey] = set()
 
     def add(self, frame: Frame, time: float) -> float:
+        time += self._shift
         if self.times and time < self.times[-1] + LEAST_STEP_SECONDS:
+            if time < self.times[-1] - CLOCK_STEP_SECONDS:  # the clock was set back, and all that follows moves up
+                self._shift += self.times[-1] + REPEAT_STEP_SECONDS - time
             time = self.times[-1] + REPEAT_STEP_SECONDS
         self.offsets.append(frame.offset)
         self.sizes.append(len(frame.data))

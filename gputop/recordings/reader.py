@@ -10,15 +10,16 @@ from typing import Any, NamedTuple
 
 from gputop.model import Snapshot
 from gputop.recordings import LARGEST_DOCUMENT, Unreadable, from_json
-from gputop.recordings.chunks import text_chunks
-from gputop.recordings.frames import XML_START, Frame, frames
+from gputop.recordings.chunks import DAMAGE, text_chunks
+from gputop.recordings.frames import XML_END, XML_START, Frame, frames
 from gputop.text import counted
 
 # How gputop's own lines begin and end. It tells their time and host for a hundredth of the cost of parsing them.
 HEADING = re.compile(rb'\{"schema": ?1, ?"time": ?"([^"]{20,40})", ?"host": ?"([^"\\]{0,255})"')
 ENDING = b"]}"
 MOST_SKIPPED_IN_A_ROW = 100_000
-LAST_FEW = 4
+LAST_FEW = 16
+KEPT_BYTES = 1000
 
 
 class Recorded(NamedTuple):
@@ -47,7 +48,7 @@ class Recording:
     """A file is read as a stream, and never held whole."""
 
     def __init__(self, path: str) -> None:
-        self.path = path
+        self.path = "/dev/stdin" if path == "-" else path
         self.name = os.fsencode(path).decode(errors="replace")
         self._host = os.path.basename(self.name).removesuffix(".gz").removesuffix(".xml")
         self._saved_at = datetime.now(timezone.utc)
@@ -61,10 +62,12 @@ class Recording:
 
     @property
     def why_empty(self) -> str:
+        if self._stray.startswith(DAMAGE.strip()):
+            return "its gzip data is damaged"
+        if self._is_binary():
+            return "it is binary, and no recording"
         if cause := self._cut_short or self._cause:
             return cause
-        if b"\0" in self._stray or "\ufffd" in self._stray.decode(errors="replace") or not self._is_text():
-            return "it is binary, and no recording"
         if self._stray.count(b"[", 0, 100) == 100:
             return from_json.TOO_DEEP
         return "it is neither gputop's JSON nor nvidia-smi's XML" if self._stray else "it is empty"
@@ -89,7 +92,6 @@ class Recording:
                 if frame.is_stray and b"<!ENTITY" in frame.data:
                     raise Unreadable("its XML declares entities, which nvidia-smi never does")
                 if frame.is_stray:
-                    self._stray = self._stray or frame.data[:1000]
                     self._skip(frame)
                 else:
                     yield frame
@@ -113,26 +115,33 @@ class Recording:
         return filter(None, map(self.parse, self.frames()))
 
     def last_of_each_host(self) -> list[Recorded]:
-        """Only the end is parsed, as far as the lines are gputop's own."""
-        tails: dict[str, deque[Frame | Recorded]] = {}
+        """Of what looks whole, only the last few are parsed. If none of those is good, an earlier one stands in."""
+        parsed: dict[str, Recorded] = {}
+        tails: dict[str, deque[Frame]] = {}
         for frame in self.frames():
-            heading = heading_of(frame)
-            if heading and (host := heading[2].decode(errors="replace")) in tails:
+            if (host := self._host_at_a_glance(frame)) is not None and host in tails:
                 self.trust()
                 tails[host].append(frame)
             elif recorded := self.parse(frame):
-                tails.setdefault(recorded.snapshot.host, deque(maxlen=LAST_FEW)).append(recorded)
-        parsed = (
-            (each if isinstance(each, Recorded) else self.parse(each) for each in reversed(tail))
-            for tail in tails.values()
-        )
-        return [last for candidates in parsed if (last := next(filter(None, candidates), None))]
+                parsed[recorded.snapshot.host], tails[recorded.snapshot.host] = recorded, deque(maxlen=LAST_FEW)
+        return [next(filter(None, map(self.parse, reversed(tails[host]))), parsed[host]) for host in parsed]
+
+    def _host_at_a_glance(self, frame: Frame) -> str | None:
+        if heading := heading_of(frame):
+            return heading[2].decode(errors="replace")
+        return self._host if frame.data.rstrip().endswith(XML_END) else None
 
     def _skip(self, frame: Frame) -> None:
         self._skipped_parts, self._in_a_row = self._skipped_parts + 1, self._in_a_row + 1
+        self._stray += frame.data[: max(KEPT_BYTES - len(self._stray), 0)]
         self._skipped_bytes += len(frame.data)
         self._bytes_in_a_row += len(frame.data)
 
-    def _is_text(self) -> bool:
-        """Bytes that begin with a zero pass for UTF-16, and then come out as letters of no script in particular."""
-        return not self._stray or any(byte < 0x80 for byte in self._stray.rstrip())
+    def _is_binary(self) -> bool:
+        """Bytes that begin with a zero pass for UTF-16, and then come out as letters with no ASCII among them."""
+        start = self._stray.decode(errors="replace").strip()
+        return (
+            "\0" in start
+            or start.count("\ufffd") > 1 + len(start) // 10
+            or bool(start and not re.search("[!-~]", start))
+        )

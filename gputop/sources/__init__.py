@@ -21,6 +21,8 @@ class Sample(NamedTuple):
 class Source(ABC):
     is_this_machine = False
     """Whether its pids are those of processes that live here and now."""
+    keeps_pace = True
+    """Whether its snapshots are as far apart as it is told."""
 
     @abstractmethod
     def read(self, patience: float) -> Sequence[Sample]:

@@ -9,6 +9,8 @@ from gputop.text import printable
 
 
 class Replay(Source):
+    keeps_pace = False
+
     def __init__(self, path: str, complain: Callable[[str], object]) -> None:
         """`complain` hears how much was skipped."""
         self._recording = Recording(path)

@@ -7,7 +7,7 @@ from gputop import text
 from gputop.availability import looks_free, places_of
 from gputop.findings import SEVERITIES
 from gputop.model import Finding, Snapshot
-from gputop.units import percent_of
+from gputop.units import duration_text, percent_of
 from gputop.view.alerts import Alert
 from gputop.view.board import Board, Hint, Page, moved, scrolled
 from gputop.view.charts import gauge
@@ -109,6 +109,8 @@ class Fleet(Page):
         lines = [self._grid.row(row) for row in self._rows[top : top + self._height]]
         if lines:
             lines[self._selected - top] = inked(fit(lines[self._selected - top], width), "selected")
+        else:
+            lines = [[(f"No host matches {self._search.text!r}.", "dim")]]
         count: Line = [
             (f" {sum(row.free for row in self._rows)} free on {text.counted(len(self._rows), 'host')}", "dim")
         ]
@@ -161,6 +163,8 @@ def _free(row: HostRow, _: int) -> Line:
 
 
 def _worst(row: HostRow, _: int) -> Line:
+    if (age := min((gpu.reading_age_seconds for gpu in row.snapshot.gpus), default=0)) >= 1:
+        return [(f"last heard {duration_text(age)} ago", "warning")]
     if row.worst is None:
         return [] if row.places else [("connecting", "dim")]
     summary = row.worst.summary.removeprefix(f"{row.snapshot.host} could not be read: ")

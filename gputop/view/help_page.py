@@ -16,7 +16,7 @@ HELP = {
         "a": "The findings. There, c copies the marked fix and Tab marks the next.",
         "h": "Chart power and temperature in place of utilization and memory.",
         "x F9": "Send a signal. It asks first, and only y confirms.",
-        "Space": "Pause the screen. Sampling goes on.",
+        "Space": "Pause. Live sampling goes on meanwhile.",
         "Esc": "Go back one step, and at last clear the filter.",
         "q Ctrl-C": "Quit. Ctrl-Z suspends, and Ctrl-L draws the screen anew.",
     },

@@ -38,7 +38,14 @@ def test_pick_gives_linked_gpus_and_names_who_has_the_others(machine, add_gpus):
 def test_the_command_gets_what_gputop_got(machine, add_gpus):
     add_gpus()
     del machine.environment["LANG"]  # Python would then set LC_CTYPE
-    report = ["sh", "-c", 'grep -E "^Sig(Ign|Blk)" /proc/self/status; echo "[$LC_CTYPE]" "$@"; exit 7', "sh", "--", "-n"]
+    report = [
+        "sh",
+        "-c",
+        'grep -E "^Sig(Ign|Blk)" /proc/self/status; echo "[$LC_CTYPE]" "$@"; exit 7',
+        "sh",
+        "--",
+        "-n",
+    ]
     through, direct = machine.run("run", "--", *report), machine.run(program=report)
     assert (through.returncode, through.stdout, through.stderr) == (7, direct.stdout, "")
 

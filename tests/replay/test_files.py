@@ -58,6 +58,10 @@ SAVED = {
     "a prompt": (b"$ " + LINES, True),
     "torn end": (LINES + LINES[:900], True),
     "torn, then started again": (LINES[:900] + LINES, True),
+    "indented and torn": (indented(indent=2)[:900] + indented(indent=2), True),
+    "gzip killed, then started again": (gzip.compress(LINES[:3000])[:-300] + gzip.compress(LINES), True),
+    "gzip with a wrong checksum": (gzip.compress(LINES)[:-8] + bytes(8), True),
+    "a wrongly shaped end": (LINES + LINES.replace(b'"index":0', b'"index":"0"') * 2, True),
     "zeros of a crash": (LINES + bytes(4096), True),
 }
 
@@ -81,6 +85,8 @@ UNREADABLE = {
     "nested": b'{"a":' * 100_000,
     "larger than 16 MiB": gzip.compress(b"x" * 2 * LARGEST_DOCUMENT),
     "gzip data is damaged": b"\x1f\x8b" + b"junk" * 9,
+    "more than 256 GPUs": b"<nvidia_smi_log>" + b"<gpu/>" * 300 + b"</nvidia_smi_log>",
+    "is binary": b"\x89PNG\n{" + bytes(range(256)),
     "neither": b"<html/>",
     "entities": b'<!DOCTYPE a [<!ENTITY x "y">]>\n' + OLD_XML.read_bytes(),
     "XML is nested": b"<nvidia_smi_log>" + b"<a>" * 100_000,
@@ -118,6 +124,15 @@ def test_a_looped_log_of_an_old_driver(tmp_path):
 def test_findings_are_worked_out_from_xml(machine):
     result = machine.run("doctor", "--replay", OLD_XML)
     assert (result.returncode, "hardware-error" in result.stdout, "throttling" in result.stdout) == (3, True, True)
+
+
+def test_a_slow_log_is_not_all_gaps(machine):
+    def document(second):
+        clock, size = f"09:{30 + second // 60}:{second % 60:02}", f"{990 + 20 * second} MiB"
+        return OLD_XML.read_text().replace("09:30:00", clock).replace("990 MiB", size)
+
+    (machine.home / "log.xml").write_text("".join(map(document, range(0, 330, 10))))
+    assert "memory-growth" in machine.run("--replay", "log.xml", "--json").stdout.splitlines()[-1]
 
 
 def test_xml_agrees_with_the_live_snapshot(machine):

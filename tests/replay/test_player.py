@@ -46,6 +46,14 @@ def test_moving_about_in_the_recordings_of_two_hosts(tmp_path, save):
         assert minutes() == [minute] * 2
 
 
+def test_a_host_whose_recording_has_ended_looks_old(tmp_path):
+    (tmp_path / "night").write_text("".join([*lines("a", 1), *list(lines("b", 2))[:5]]))
+    player = Player(Recording(str(tmp_path / "night")), Limits())
+    wait_until(lambda: not player.is_reading, lambda: "it never read to the end")
+    player.seek(player.span[1])
+    assert [snapshot.gpus[0].reading_age_seconds for snapshot, _ in next(player.watch())] == [0, 55 * 60]
+
+
 def test_it_plays_to_the_end_and_signals_nothing(machine):
     job = machine.start_job()
     (machine.home / "night").write_text("".join(lines("a", job.pid)) + "torn")
