@@ -1,17 +1,25 @@
 """The files that a process has loaded. Finding them is most of the cost of a snapshot."""
 
 import ctypes
-import errno
 import fcntl
-import struct
-from collections.abc import Iterator
 from contextlib import suppress
 
 PROCMAP_QUERY = 0xC0686611
-QUERY = struct.Struct("=9Q4I2Q")  # struct procmap_query
-END_FIELD = 4
 NEXT_EXECUTABLE_FILE = 0x04 | 0x10 | 0x20
 LONGEST_PATH = 4096
+
+
+class _Query(ctypes.Structure):
+    """The kernel's `struct procmap_query`."""
+
+    _fields_ = (
+        *((name, ctypes.c_uint64) for name in ("size", "flags", "address", "start", "end")),
+        ("of_no_interest", ctypes.c_uint64 * 5),
+        ("name_size", ctypes.c_uint32),
+        ("build_id_size", ctypes.c_uint32),
+        ("name_address", ctypes.c_uint64),
+        ("build_id_address", ctypes.c_uint64),
+    )
 
 
 def loaded_files(pid: int) -> bytes:
@@ -27,17 +35,14 @@ def loaded_files(pid: int) -> bytes:
         return b""
 
 
-def _executable_files(maps: int) -> Iterator[bytes]:
+def _executable_files(maps: int) -> list[bytes]:
     """From Linux 6.11, the kernel can skip a job's thousands of other mappings in place of printing them."""
-    name, address = ctypes.create_string_buffer(LONGEST_PATH), 0
-    while True:
-        query = QUERY.pack(
-            QUERY.size, NEXT_EXECUTABLE_FILE, address, *[0] * 8, LONGEST_PATH, 0, ctypes.addressof(name), 0
-        )
-        try:
-            address = QUERY.unpack(fcntl.ioctl(maps, PROCMAP_QUERY, query))[END_FIELD]
-        except OSError as error:
-            if error.errno == errno.ENOENT:
-                return
-            raise
-        yield name.value
+    name = ctypes.create_string_buffer(LONGEST_PATH)
+    query = _Query(ctypes.sizeof(_Query), NEXT_EXECUTABLE_FILE, name_address=ctypes.addressof(name))
+    files: dict[bytes, None] = {}  # in order, and each once
+    with suppress(FileNotFoundError):  # there is no more
+        while True:
+            query.address, query.name_size = query.end, LONGEST_PATH
+            fcntl.ioctl(maps, PROCMAP_QUERY, query)
+            files[name.value] = None
+    return list(files)
