@@ -66,7 +66,7 @@ def replay(options):
         short = write_recording(machine.home / "short.jsonl", lines, 1)
         title = f"Replay of {options.snapshots:,} snapshots ({long.stat().st_size / 1e6:,.0f} MB)"
         medians = measures.in_turns(seconds_to_first_screen, machine, [long, short], options.runs)
-        yield compared(f"{title}: first screen, against one snapshot", "{:.3f} s", *medians)
+        yield compared(f"{title}: first screen, against a one-line file", "{:.3f} s", *medians)
         yield Row(f"{title}: peak memory", f"{peak_mib_of_playing(machine, long):.1f} MiB")
 
 

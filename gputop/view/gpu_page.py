@@ -20,7 +20,7 @@ from gputop.view.readings import Card, cards_of
 CHART_HEIGHT = 4
 ROOMY = 100
 LABEL_WIDTH, READING_WIDTH = 23, 39
-IDENTITY = ("name", "uuid", "bus_id", "clock_event_reasons")  # too long for a column
+IDENTITY = ("name", "uuid", "bus_id", "compute_mode", "clock_event_reasons")  # too long for a column
 
 
 class GpuPage(Document):
