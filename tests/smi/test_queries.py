@@ -1,6 +1,7 @@
 import re
 import signal
 import sys
+import uuid
 
 import pytest
 
@@ -58,6 +59,7 @@ def test_a_query_of_gpu_fields_reads_nothing_in_proc(machine):
     machine.add_gpu().attach(machine.start_job())
     code = f"""
 import sys
+import uuid
 sys.addaudithook(lambda event, arguments: event == "open" and "/proc" in str(arguments[0]) and print(arguments[0]))
 from gputop.smi import main
 main(sys.argv[1:] + ["{BARE}"])
@@ -138,7 +140,7 @@ def test_without_gpus_or_a_driver(machine, smi):
     assert "dmon" in smi("-h")
 
 
-def test_gputop_hands_over_but_not_the_arguments_of_a_job(machine, smi):
-    machine.add_gpu()
+def test_gputop_hands_over_but_not_the_arguments_of_a_job(machine):
+    machine.add_gpu(uuid=f"GPU-{uuid.uuid4()}")  # its claim must not show in the tests that run beside it
     assert machine.run("-i", 0, "-q", "-d", "COMPUTE").stdout.endswith(": Default\n\n")
     assert machine.run("run", "--", "echo", "-L").stdout == "-L\n"
