@@ -42,14 +42,13 @@ FAULTS: dict[int | None, DriverFault] = {9: "not-loaded", 12: "missing", 18: "mi
 class Unavailable(Exception):
     """One reading could not be had."""
 
-    def __init__(self, reason: str, code: int | None = None) -> None:
+    def __init__(self, reason: str) -> None:
         super().__init__(reason)
         self.reason = reason
-        self.code = code
 
     @classmethod
     def of_code(cls, code: int) -> "Unavailable":
-        return cls(REASONS.get(code, UNKNOWN_ERROR), code)
+        return cls(REASONS.get(code, UNKNOWN_ERROR))
 
 
 class Driver:

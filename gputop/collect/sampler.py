@@ -2,6 +2,7 @@
 
 import os
 import time
+from dataclasses import replace
 
 from gputop.collect.assemble import assemble_gpu
 from gputop.collect.bystanders import Bystanders
@@ -53,10 +54,8 @@ class Sampler:
         deadline = time.monotonic() + patience
         gpus = self._with_processes([reader.finish(deadline) for reader in self._readers], patience)
         bystanders = self._bystanders.find(gpus, time.monotonic() + patience) if self._bystanders else ()
-        blank = blank_snapshot()
-        snapshot = Snapshot(
-            time=blank.time,
-            host=blank.host,
+        snapshot = replace(
+            blank_snapshot(),
             driver_version=driver.version,
             cuda_version=driver.cuda_version,
             system=self._system.read(),

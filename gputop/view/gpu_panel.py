@@ -94,6 +94,4 @@ def _memory_gauge(card: Card, cells: int) -> Line:
 
 
 def _mig_line(card: Card, left: int, right: int) -> Line:
-    assert card.mig
-    name: Line = [("└ ", "dim"), (f"MIG {card.mig.profile or card.mig.index}", "plain")]
-    return [*spread(name, readings.status(card), left), gap(BETWEEN), *_memory_gauge(card, right)]
+    return [*spread(readings.name(card), readings.status(card), left), gap(BETWEEN), *_memory_gauge(card, right)]

@@ -30,12 +30,12 @@ def gpu_grid(
     def history(card: Card, cells: int) -> Line:
         return [] if card.mig else chart(card.track.power if heat else card.track.utilization, cells, 1, "load")[0]
 
-    name_width, host_width = widest(_name, 4), min(max(map(text.width, hosts), default=0), 20)
+    name_width, host_width = widest(readings.name, 4), min(max(map(text.width, hosts), default=0), 20)
     memory_width = widest(lambda card: readings.memory_text(card)[1:], 4) * 2 - 5
     columns: list[Column[Card]] = [
         Column("HOST", max(host_width, 4) if len(hosts) > 1 else 0, 0, lambda card, _: [(card.host, "plain")]),
         Column("GPU", 3, 0, whole(lambda gpu: [(str(gpu.index), "strong")]), right=True),
-        Column("NAME", min(name_width, 14), 3, lambda card, _: _name(card), widest=name_width),
+        Column("NAME", min(name_width, 14), 3, lambda card, _: readings.name(card), widest=name_width),
         Column("UTIL", 4, 1, whole(lambda gpu: amount(gpu.utilization_percent, "%")), right=True),
         Column("", 6 if bars else 0, 7, utilization_bar, widest=20),
         Column("MEMORY", max(memory_width, 6), 1, lambda card, _: readings.memory_text(card), right=True),
@@ -53,9 +53,3 @@ def gpu_grid(
 def gpu_lines(grid: Grid[Card], card: Card) -> list[Line]:
     lines = [grid.row(each) for each in (card, *card.parts())]
     return [inked(line, "dim") for line in lines] if card.gpu.reading_age_seconds >= 1 else lines
-
-
-def _name(card: Card) -> Line:
-    if card.mig:
-        return [("└ ", "dim"), (f"MIG {card.mig.profile or card.mig.index}", "plain")]
-    return [(readings.short_name(card.gpu), "plain")]

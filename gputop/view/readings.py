@@ -67,6 +67,12 @@ def short_name(gpu: Gpu) -> str:
     return (gpu.name or "").removeprefix("NVIDIA ").removeprefix("GeForce ")
 
 
+def name(card: Card) -> Line:
+    if card.mig:
+        return [("└ ", "dim"), (f"MIG {card.mig.profile or card.mig.index}", "plain")]
+    return [(short_name(card.gpu), "plain")]
+
+
 def status(card: Card) -> Line:
     """One word for what matters most about it."""
     gpu = card.gpu

@@ -80,10 +80,8 @@ class Table:
         self._select(self._position + lines)
 
     def draw(self, width: int, height: int, *, has_focus: bool) -> list[Line]:
-        self._grid, self._height = (
-            process_grid(self._all_rows, width, several_hosts=self._several_hosts),
-            max(height - 1, 1),
-        )
+        self._grid = process_grid(self._all_rows, width, several_hosts=self._several_hosts)
+        self._height = max(height - 1, 1)
         if not self._row_lines:
             return [[(f"No process matches {self.order.search!r}." if self._all_rows else "No processes.", "dim")]]
         cursor = self._row_lines[self._position]
