@@ -11,16 +11,16 @@ import time
 
 import psutil
 
-from gputop.collect.bystanders import Bystanders
 from gputop.collect.inspector import Inspector
+from gputop.collect.proc.bystanders import Bystanders
 from gputop.collect.sampler import Sampler
 from gputop.findings.limits import Limits
 from gputop.monitor import Monitor
 from gputop.sources.live import Live
 from gputop.tui.painter import Painter
-from gputop.view.board import Board
 from gputop.view.dashboard import Dashboard
-from gputop.view.look import Look
+from gputop.view.draw.capabilities import Look
+from gputop.view.state import Board
 
 PATIENCE_SECONDS = 30
 INTERVAL_SECONDS = 0.0001  # so short that the history is full by the end of the warm-up

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gputop.api import snapshot
+    from gputop.base.errors import CudaAlreadyStarted, GputopError, NotEnoughGpus
     from gputop.claims.api import Claim, claim
-    from gputop.errors import CudaAlreadyStarted, GputopError, NotEnoughGpus
     from gputop.model import Finding, Gpu, MigDevice, Process, Snapshot
 
 __version__ = "0.1.0"
@@ -27,7 +27,7 @@ __all__ = [
 _HOMES = {
     "snapshot": "api",
     **dict.fromkeys(("claim", "Claim"), "claims.api"),
-    **dict.fromkeys(("GputopError", "NotEnoughGpus", "CudaAlreadyStarted"), "errors"),
+    **dict.fromkeys(("GputopError", "NotEnoughGpus", "CudaAlreadyStarted"), "base.errors"),
 }
 
 

@@ -4,13 +4,13 @@ import os
 import threading
 from functools import lru_cache
 
-from gputop.collect.bystanders import Bystanders
+from gputop.base.units import checked_timeout
+from gputop.collect.proc.bystanders import Bystanders
 from gputop.collect.sampler import Sampler
 from gputop.config import load_config
 from gputop.model import Snapshot
 from gputop.monitor import Monitor
 from gputop.sources.live import Live
-from gputop.units import checked_timeout
 
 
 def snapshot(*, timeout: float = 5) -> Snapshot:

@@ -6,12 +6,12 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from gputop.decoding import encoding_of
-from gputop.errors import UsageError
+from gputop.base.decoding import encoding_of
+from gputop.base.errors import UsageError
+from gputop.base.text import clip
+from gputop.base.units import LONGEST_SECONDS, MIB, SHORTEST_INTERVAL
 from gputop.findings import RULES
 from gputop.findings.limits import AFTER_SECONDS, Limits
-from gputop.text import clip
-from gputop.units import LONGEST_SECONDS, MIB, SHORTEST_INTERVAL
 
 LARGEST_FILE = MIB
 MOST_NESTING = 32  # a key with thousands of dots takes the parser minutes

@@ -8,16 +8,16 @@ from pathlib import Path
 
 from picture import picture
 
-from gputop.filters import Filters
 from gputop.findings.limits import Limits
 from gputop.findings.source import unreadable
 from gputop.history import History
+from gputop.model.filters import Filters
 from gputop.monitor import Monitor, Observation
 from gputop.output.text import Style
 from gputop.sources.demo import Demo
-from gputop.view.board import Board
 from gputop.view.dashboard import Dashboard
-from gputop.view.look import Look
+from gputop.view.draw.capabilities import Look
+from gputop.view.state import Board
 
 START = datetime(2026, 1, 5, 9, 30, tzinfo=timezone.utc).timestamp()
 SECONDS = 405

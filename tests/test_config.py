@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gputop.base.errors import UsageError
 from gputop.config import LARGEST_FILE, parse_config
-from gputop.errors import UsageError
 
 TEXT = """# café
 [dashboard]

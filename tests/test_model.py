@@ -2,10 +2,10 @@ import json
 from dataclasses import fields
 from importlib.resources import files
 
-from gputop.fields import GPU_FIELDS
+from gputop.formats.schema import json_schema
 from gputop.history import GAP, TRACE_STEPS, History
 from gputop.model import Gpu
-from gputop.schema import json_schema
+from gputop.model.fields import GPU_FIELDS
 from tests.support.models import gpu, observe, process, snapshot
 
 

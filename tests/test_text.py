@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gputop import commands, text
-from gputop.errors import UsageError
-from gputop.units import parse_seconds
+from gputop.base import commands, text
+from gputop.base.errors import UsageError
+from gputop.base.units import parse_seconds
 
 ANY_TEXT = st.text(st.characters() | st.sampled_from(" \x1b\x9b\n\u202e\ufe0f\u3000训\udce9"))
 

@@ -5,20 +5,20 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Literal
 
-from gputop.availability import Place, is_out_of_service, places_of
+from gputop.base.errors import DriverError, NoDriver, NotEnoughGpus
+from gputop.base.units import MIB
 from gputop.claims.choice import Choice, Request, choose, never
 from gputop.claims.holding import Hold, ledger_lock
 from gputop.claims.refusal import refusal
-from gputop.collect import procfs
 from gputop.collect.claims import ClaimReader
-from gputop.collect.nvml import start_driver
+from gputop.collect.ledger import CLAIM, LAST_ARRIVAL_MS, WAIT, Entry, own_pid_namespace, read_ledger
+from gputop.collect.nvml.driver import start_driver
+from gputop.collect.nvml.topology import nvlink_neighbours
+from gputop.collect.proc import procfs
 from gputop.collect.sampler import Sampler
-from gputop.collect.topology import nvlink_neighbours
-from gputop.errors import DriverError, NoDriver, NotEnoughGpus
 from gputop.findings.driver import explain_driver_error
-from gputop.ledger import CLAIM, LAST_ARRIVAL_MS, WAIT, Entry, own_pid_namespace, read_ledger
 from gputop.model import Snapshot
-from gputop.units import MIB
+from gputop.model.availability import Place, is_out_of_service, places_of
 
 LEDGER_POLL_SECONDS, DRIVER_POLL_SECONDS = 0.25, 2
 LINK_SECONDS = 1

@@ -5,13 +5,13 @@ import os
 import sys
 from typing import Any, ClassVar
 
+from gputop.base.errors import CudaAlreadyStarted, UsageError
+from gputop.base.units import MIB, checked_timeout, parse_seconds, parse_size
 from gputop.claims.acquire import Acquisition
 from gputop.claims.choice import Request
 from gputop.claims.holding import Hold
-from gputop.collect.cuda import has_started_cuda
-from gputop.errors import CudaAlreadyStarted, UsageError
-from gputop.units import MIB, checked_timeout, parse_seconds, parse_size
-from gputop.visibility import VARIABLE
+from gputop.collect.proc.cuda import has_started_cuda
+from gputop.model.visibility import VARIABLE
 
 
 class Claim:

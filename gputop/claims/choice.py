@@ -6,10 +6,10 @@ from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
-from gputop.availability import Place, obstacle, places_of
-from gputop.ledger import UUID
+from gputop.collect.ledger import UUID
 from gputop.model import Claimant, Gpu, Snapshot, Waiter
-from gputop.visibility import visible
+from gputop.model.availability import Place, obstacle, places_of
+from gputop.model.visibility import visible
 
 Links = Mapping[int, set[str]]
 """For GPUs by their index, the bus ids at the far ends of their NVLinks."""

@@ -9,10 +9,10 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
-from gputop.collect import procfs
-from gputop.collect.processes import user_name
-from gputop.errors import NotEnoughGpus
-from gputop.ledger import LOCK, Entry
+from gputop.base.errors import NotEnoughGpus
+from gputop.collect.ledger import LOCK, Entry
+from gputop.collect.proc import procfs
+from gputop.collect.proc.processes import user_name
 
 OUT_OF_THE_WAY = 100  # scripts redirect the low descriptors, which would close ours
 RETRY_SECONDS = 0.005

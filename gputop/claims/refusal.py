@@ -1,10 +1,10 @@
 """Says why a request is not met, and who has the GPUs."""
 
-from gputop.availability import Place
+from gputop.base.text import counted, printable
+from gputop.base.units import mebibytes, size_text
 from gputop.claims.choice import Choice, Request
 from gputop.findings.wording import who
-from gputop.text import counted, printable
-from gputop.units import mebibytes, size_text
+from gputop.model.availability import Place
 
 MOST_NAMED = 5
 

@@ -8,9 +8,9 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from gputop.base.errors import NoDriver, NotEnoughGpus, UsageError
 from gputop.cli import status
 from gputop.cli.arguments import is_for_smi, is_this_machine, parse
-from gputop.errors import NoDriver, NotEnoughGpus, UsageError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if sys.stdout is None and options.command != "run":
             return status.fail(status.NO_SNAPSHOT, "standard output is closed")
         if is_this_machine(options):
-            from gputop.collect.nvml import start_driver
+            from gputop.collect.nvml.driver import start_driver
 
             start_driver()  # the rest is imported while the driver starts
         from gputop.config import load_config

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from gputop import __version__
+from gputop.base.errors import UsageError
 from gputop.cli import values
-from gputop.errors import UsageError
 
 SOURCES = ("demo", "replay", "host", "prometheus")
 SOURCES_OF = {"pick": ("demo", "host"), "serve": ("demo",), "run": ()}

@@ -4,18 +4,18 @@ import sys
 from argparse import Namespace
 from contextlib import closing
 
+from gputop.base.text import printable
 from gputop.cli import status
 from gputop.cli.sources import open_source
 from gputop.config import Config
-from gputop.filters import Filters
 from gputop.findings.source import unreadable
+from gputop.model.filters import Filters
 from gputop.monitor import Monitor
-from gputop.text import printable
 from gputop.tui import run_dashboard
 from gputop.tui.feed import Feed
-from gputop.view.board import Board
 from gputop.view.dashboard import Dashboard
-from gputop.view.look import Look
+from gputop.view.draw.capabilities import Look
+from gputop.view.state import Board
 
 KEEP_SECONDS = 4.5  # for limits, modes and error counts; scripts get each reading afresh
 
@@ -38,11 +38,11 @@ def dashboard(options: Namespace, config: Config, filters: Filters) -> int:
 
 def _replay(path: str, config: Config, filters: Filters, board: Board, look: Look) -> int:
     """A file that cannot be read will not get better, so no dashboard opens for it."""
+    from gputop.formats import Unreadable
+    from gputop.formats.recordings.reader import Recording
+    from gputop.monitor.player import Player
     from gputop.output.text import snapshot_text, style_of
-    from gputop.player import Player
-    from gputop.recordings import Unreadable
-    from gputop.recordings.reader import Recording
-    from gputop.view.timeline import Timeline
+    from gputop.view.parts.timeline import Timeline
 
     recording = Recording(path)
     try:

@@ -6,18 +6,18 @@ from argparse import Namespace
 from contextlib import closing
 from dataclasses import replace
 
+from gputop.base.errors import UsageError
 from gputop.cli import status
 from gputop.cli.arguments import is_this_machine
 from gputop.cli.sources import open_source
-from gputop.collect import procfs
+from gputop.collect.proc import procfs
 from gputop.config import Config
-from gputop.errors import UsageError
-from gputop.filters import Filters
-from gputop.findings.verdict import verdict
+from gputop.findings.placement import verdict
+from gputop.formats.to_json import json_text
 from gputop.model import Finding, Snapshot
+from gputop.model.filters import Filters
 from gputop.monitor import Monitor
 from gputop.output.doctor import machine_report, process_report
-from gputop.output.json import json_text
 from gputop.output.text import style_of
 
 WATCH_SECONDS = 0.5

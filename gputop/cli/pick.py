@@ -5,16 +5,16 @@ from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import closing
 
-from gputop.availability import Place
+from gputop.base.errors import NotEnoughGpus
+from gputop.base.text import printable
 from gputop.claims.choice import Request, choose
 from gputop.claims.refusal import refusal
 from gputop.cli import status
 from gputop.cli.arguments import is_this_machine
 from gputop.cli.sources import open_source
 from gputop.config import Config
-from gputop.errors import NotEnoughGpus
-from gputop.text import printable
-from gputop.visibility import VARIABLE
+from gputop.model.availability import Place
+from gputop.model.visibility import VARIABLE
 
 
 def run(options: Namespace, config: Config) -> int:

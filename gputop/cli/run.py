@@ -11,9 +11,9 @@ from typing import NoReturn
 from gputop.claims.acquire import Acquisition
 from gputop.claims.choice import Request
 from gputop.cli import status
-from gputop.collect import procfs
+from gputop.collect.proc import procfs
 from gputop.config import Config
-from gputop.visibility import VARIABLE
+from gputop.model.visibility import VARIABLE
 
 
 def run(options: Namespace, config: Config) -> int:

@@ -11,7 +11,7 @@ from prometheus_client import CollectorRegistry, start_http_server
 from gputop.cli import status
 from gputop.cli.sources import open_source
 from gputop.config import Config
-from gputop.filters import Filters
+from gputop.model.filters import Filters
 from gputop.monitor import Monitor
 from gputop.output.exporter import Exporter
 

@@ -10,8 +10,8 @@ from itertools import islice
 from gputop.cli import status
 from gputop.cli.sources import open_source
 from gputop.config import Config
-from gputop.filters import Filters
 from gputop.model import Snapshot
+from gputop.model.filters import Filters
 from gputop.monitor import Monitor, Observation
 
 
@@ -48,7 +48,7 @@ def _print(monitor: Monitor, rounds: Iterable[Sequence[Observation]], filters: F
 
 def _text(monitor: Monitor, snapshots: Sequence[Snapshot], options: Namespace) -> str:
     if options.json:
-        from gputop.output.json import json_text
+        from gputop.formats.to_json import json_text
 
         indented = options.once and len(snapshots) == 1 and os.isatty(1)
         return "\n".join(json_text(s, indented=indented, as_recorded=monitor.document_of(s)) for s in snapshots)

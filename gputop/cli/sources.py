@@ -30,7 +30,7 @@ def open_source(options: Namespace, *, keep_seconds: float = 0, pid: int | None 
         from gputop.sources.prometheus import Prometheus
 
         return Prometheus(options.prometheus, interval, options.timeout)
-    from gputop.collect.bystanders import Bystanders
+    from gputop.collect.proc.bystanders import Bystanders
     from gputop.collect.sampler import Sampler
     from gputop.sources.live import Live
 

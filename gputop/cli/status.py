@@ -2,7 +2,7 @@
 
 import sys
 
-from gputop.text import clip, printable
+from gputop.base.text import clip, printable
 
 OK = 0
 NO_SNAPSHOT = 1

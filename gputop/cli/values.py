@@ -5,8 +5,8 @@ from argparse import ArgumentTypeError
 from collections.abc import Callable
 from typing import TypeVar
 
-from gputop.errors import UsageError
-from gputop.units import SHORTEST_INTERVAL, parse_seconds, parse_size
+from gputop.base.errors import UsageError
+from gputop.base.units import SHORTEST_INTERVAL, parse_seconds, parse_size
 
 T = TypeVar("T")
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from gputop.collect.gpu import Reading
-from gputop.collect.listing import Listed
-from gputop.collect.processes import Facts
-from gputop.commands import MPS_SERVER
+from gputop.base.commands import MPS_SERVER
+from gputop.collect.nvml.gpu import Reading
+from gputop.collect.nvml.listing import Listed
+from gputop.collect.proc.processes import Facts
 from gputop.model import Gpu, Process
 
 UNATTRIBUTED = "memory_unattributed_bytes"

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timezone
 
-from gputop.collect import procfs
-from gputop.collect.processes import Facts, ProcessTable, user_name
-from gputop.ledger import CLAIM, WAIT, Entry
+from gputop.base.units import MIB
+from gputop.collect.ledger import CLAIM, WAIT, Entry
+from gputop.collect.proc import procfs
+from gputop.collect.proc.processes import Facts, ProcessTable, user_name
 from gputop.model import Claimant, Gpu, Snapshot, Waiter
-from gputop.units import MIB
 
 
 class ClaimReader:

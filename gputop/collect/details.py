@@ -4,13 +4,13 @@ import os
 import time
 from contextlib import suppress
 
-from gputop import commands
-from gputop.collect import procfs
-from gputop.collect.nvml import Driver, Unavailable
-from gputop.collect.readers import Device
+from gputop.base import commands
+from gputop.base.text import clip
+from gputop.base.units import KIB
+from gputop.collect.nvml.driver import Driver, Unavailable
+from gputop.collect.nvml.readers import Device
+from gputop.collect.proc import procfs
 from gputop.model import Process, ProcessDetails, Traffic
-from gputop.text import clip
-from gputop.units import KIB
 
 NVLINK_SENT, NVLINK_RECEIVED, ALL_LINKS = 138, 139, 0xFFFFFFFF
 NVLINK_WINDOW_SECONDS = 0.25

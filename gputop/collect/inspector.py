@@ -8,7 +8,7 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from gputop.collect import details
-from gputop.collect.nvml import start_driver
+from gputop.collect.nvml.driver import start_driver
 from gputop.collect.task import Task
 from gputop.model import Gpu, Process, ProcessDetails, Traffic
 
@@ -35,7 +35,7 @@ class Inspector:
 
     def send_signal(self, process: Process, number: signal.Signals, report: Callable[[str | OSError], object]) -> None:
         """`report` gets the system's refusal, or else a caveat that may be empty."""
-        from gputop.collect.signals import send_signal
+        from gputop.collect.proc.signals import send_signal
 
         def send() -> None:
             try:

@@ -4,16 +4,16 @@ import os
 import time
 from dataclasses import replace
 
+from gputop.base.errors import DriverError
 from gputop.collect.assemble import assemble_gpu
-from gputop.collect.bystanders import Bystanders
 from gputop.collect.claims import ClaimReader
-from gputop.collect.gpu import GpuReader, Reading
+from gputop.collect.ledger import read_ledger
 from gputop.collect.mps import ClientLists
-from gputop.collect.nvml import Driver, start_driver
-from gputop.collect.processes import ProcessTable
-from gputop.collect.system import SystemReader
-from gputop.errors import DriverError
-from gputop.ledger import read_ledger
+from gputop.collect.nvml.driver import Driver, start_driver
+from gputop.collect.nvml.gpu import GpuReader, Reading
+from gputop.collect.proc.bystanders import Bystanders
+from gputop.collect.proc.processes import ProcessTable
+from gputop.collect.proc.system import SystemReader
 from gputop.model import Gpu, Snapshot, now
 
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gputop.base.text import listed
 from gputop.findings.mps import STOP_MPS, under_old_mps
 from gputop.findings.wording import gpus_text, quoted, step, steps
 from gputop.model import Process, Snapshot, Software
-from gputop.text import listed
-from gputop.visibility import VARIABLE, visible
+from gputop.model.visibility import VARIABLE, visible
 
 NAMES = {"tensorflow": "TensorFlow", "pytorch": "PyTorch", "jax": "JAX"}
 INSTALL = {

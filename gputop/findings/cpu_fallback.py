@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from gputop.availability import has_unexplained_work, unexplained_bytes
+from gputop.base.units import duration_text
 from gputop.findings.causes import NAMES, causes
 from gputop.findings.limits import Limits
 from gputop.findings.wording import quoted, who
 from gputop.history import History
 from gputop.model import Bystander, Finding, Process, Snapshot
-from gputop.units import duration_text
-from gputop.visibility import VARIABLE, hides_on_purpose
+from gputop.model.availability import has_unexplained_work, unexplained_bytes
+from gputop.model.visibility import VARIABLE, hides_on_purpose
 
 BUSY_PERCENT = 10
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from gputop.availability import unexplained_bytes
+from gputop.base.text import listed
+from gputop.base.units import MIB, mebibytes
 from gputop.findings.limits import Limits
 from gputop.findings.pools import Holding, Pool, holdings, indices, pools, where_held
 from gputop.findings.tensorflow import LEAST_SHARE, is_default_claim
@@ -10,8 +11,7 @@ from gputop.findings.trends import idle_holdings
 from gputop.findings.wording import gpus_text, step, steps, who
 from gputop.history import GAP, History
 from gputop.model import Finding, Gpu, Process, Snapshot
-from gputop.text import listed
-from gputop.units import MIB, mebibytes
+from gputop.model.availability import unexplained_bytes
 
 # A bare context, and one with all of PyTorch's kernels as before CUDA 11.7, with how much more must be held elsewhere.
 CONTEXT_SIZES = ((640 * MIB, 1.5), (1100 * MIB, 8))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from gputop.errors import DriverError, DriverFault
+from gputop.base.errors import DriverError, DriverFault
 from gputop.findings.wording import quoted, step, steps
 from gputop.model import Finding
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from gputop.availability import BUSY_PERCENT, HARDWARE_XIDS, hardware_faults
+from gputop.base.text import listed
 from gputop.findings.driver import KERNEL_LOG
 from gputop.findings.limits import Limits
 from gputop.findings.wording import step
 from gputop.history import History
 from gputop.model import Finding, Gpu, Snapshot
-from gputop.text import listed
+from gputop.model.availability import BUSY_PERCENT, HARDWARE_XIDS, hardware_faults
 
 SLOWDOWNS = {
     "hardware-thermal": "it is too hot",

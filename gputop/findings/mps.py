@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from gputop.base.text import listed
 from gputop.findings.limits import Limits
 from gputop.findings.wording import gpus_text, step, steps
 from gputop.history import History
 from gputop.model import Finding, Gpu, Snapshot
-from gputop.text import listed
 
 STOP_MPS = steps(
     step("To run TensorFlow there, have the daemon's owner stop MPS:", "echo quit | nvidia-cuda-mps-control"),

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from gputop.availability import Place, places_of
+from gputop.base.text import listed
 from gputop.model import Gpu, MigDevice, Process, Snapshot
-from gputop.text import listed
+from gputop.model.availability import Place, places_of
 
 
 class Pool(NamedTuple):

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
+from gputop.base.text import listed
+from gputop.base.units import GIB, mebibytes
 from gputop.findings.limits import Limits
 from gputop.findings.pools import Holding, holdings, indices, where_held
 from gputop.findings.wording import step, steps, who
 from gputop.history import History
 from gputop.model import Finding, Snapshot
-from gputop.text import listed
-from gputop.units import GIB, mebibytes
 
 LEAST_SHARE = 0.2
 JAX_SHARES = (0.75, 0.9)  # today's default, and that of older releases

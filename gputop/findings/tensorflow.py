@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator
 from datetime import timedelta
 
-from gputop.commands import is_python
+from gputop.base.commands import is_python
+from gputop.base.text import listed
+from gputop.base.units import GIB, MIB, mebibytes
 from gputop.findings.limits import Limits
 from gputop.findings.pools import Holding, holdings, indices, where_held
 from gputop.findings.wording import quoted, step, steps, who
 from gputop.history import History
 from gputop.model import Finding, Process, Snapshot
-from gputop.text import listed
-from gputop.units import GIB, MIB, mebibytes
 
 LEAST_SHARE = 0.25
 SLACK = 192 * MIB  # rounding, and what a neighbour has given back since

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+from gputop.base.text import listed
+from gputop.base.units import DAY, GIB, MIB, MINUTE, duration_text, mebibytes
 from gputop.findings.limits import Limits
 from gputop.findings.pools import Holding, holdings, indices, where_held
 from gputop.findings.wording import step, steps, who
 from gputop.history import History
 from gputop.model import Finding, Process, Snapshot
-from gputop.text import listed
-from gputop.units import DAY, GIB, MIB, MINUTE, duration_text, mebibytes
 
 MUCH_MEMORY, MUCH_SHARE = 4 * GIB, 0.2
 SLICES = 5

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from gputop.base.text import clip, listed, printable
 from gputop.model import Claimant, Process
-from gputop.text import clip, listed, printable
 
 CODE_INDENT = "    "
 

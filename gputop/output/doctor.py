@@ -3,16 +3,16 @@
 import os
 from collections.abc import Iterator
 
+from gputop.base.text import counted, listed
 from gputop.findings import RULES
 from gputop.findings.cpu_fallback import blind_spot
 from gputop.findings.limits import Limits
-from gputop.findings.verdict import Verdict
+from gputop.findings.placement import Verdict
 from gputop.findings.wording import gpus_text
 from gputop.model import Snapshot
 from gputop.output.text import Style, finding_lines, heading, unwrapped_code
-from gputop.text import counted, listed
-from gputop.view.alerts import bullets, fix_passages
-from gputop.view.ink import Line, paragraph
+from gputop.view.draw.ink import Line, paragraph
+from gputop.view.parts.alerts import bullets, fix_passages
 
 NEED_WATCHING = ("idle-holder", "memory-growth")
 

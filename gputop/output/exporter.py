@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from prometheus_client.metrics_core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from gputop.metrics import HELP, UP, Series, series_of
+from gputop.formats.to_metrics import HELP, UP, Series, series_of
 from gputop.model import Snapshot
 
 

@@ -8,13 +8,13 @@ from typing import NamedTuple, TextIO
 from gputop.history import History
 from gputop.model import Snapshot
 from gputop.monitor import Observation
-from gputop.view.alerts import CODE_MARGIN, Alert, Passage, in_full
-from gputop.view.claim_lines import claim_lines
-from gputop.view.gpu_rows import gpu_grid, gpu_lines
-from gputop.view.ink import Line, gap
-from gputop.view.look import Look
-from gputop.view.process_rows import clients_under_servers, process_grid, rows_of
-from gputop.view.readings import cards_of
+from gputop.view.draw.capabilities import Look
+from gputop.view.draw.ink import Line, gap
+from gputop.view.parts.alerts import CODE_MARGIN, Alert, Passage, in_full
+from gputop.view.parts.claim_lines import claim_lines
+from gputop.view.parts.gpu_rows import gpu_grid, gpu_lines
+from gputop.view.parts.process_rows import clients_under_servers, process_grid, rows_of
+from gputop.view.parts.readings import cards_of
 
 PIPE_WIDTH, PROSE_WIDTH = 200, 110
 

@@ -8,10 +8,10 @@ from contextlib import ExitStack
 from itertools import count
 from typing import BinaryIO, NoReturn
 
-from gputop.collect.nvml import start_driver
+from gputop.base.text import printable
+from gputop.collect.nvml.driver import start_driver
 from gputop.smi.arguments import Options, parse
 from gputop.smi.failure import OTHER_ERROR, Failure
-from gputop.text import printable
 
 
 class _LoopEnded(BaseException):

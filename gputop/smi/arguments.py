@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from gputop.errors import UsageError
+from gputop.base.errors import UsageError
+from gputop.base.text import clip, printable
+from gputop.base.units import checked_timeout, parse_seconds
 from gputop.smi.failure import INVALID_ARGUMENT, NOT_AVAILABLE, OTHER_ERROR, Failure
-from gputop.text import clip, printable
-from gputop.units import checked_timeout, parse_seconds
 
 ASK_FOR_HELP = "Please run 'nvidia-smi -h' for help.\n"
 DEFAULT_LOOP_SECONDS = 5

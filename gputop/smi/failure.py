@@ -1,6 +1,6 @@
 """nvidia-smi's exit statuses, and its messages where programs look for them."""
 
-from gputop.errors import DriverError
+from gputop.base.errors import DriverError
 
 INVALID_ARGUMENT, NOT_AVAILABLE, NO_PERMISSION, NOT_FOUND, GPU_LOST, OTHER_ERROR = 2, 3, 4, 6, 15, 255
 NO_DEVICES = "No devices were found"

@@ -3,8 +3,17 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gputop.collect.rare_readers import clock_event, field_value, named, never, part, plain, power_draw, thousandths
-from gputop.collect.readers import READERS, UNCORRECTED, VOLATILE, Reader, clock_event_mask, watts
+from gputop.collect.nvml.rare_readers import (
+    clock_event,
+    field_value,
+    named,
+    never,
+    part,
+    plain,
+    power_draw,
+    thousandths,
+)
+from gputop.collect.nvml.readers import READERS, UNCORRECTED, VOLATILE, Reader, clock_event_mask, watts
 from gputop.smi.values import (
     ACTIVE,
     CELSIUS,

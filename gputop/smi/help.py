@@ -1,11 +1,11 @@
 """`-h`, `--help-query-gpu` and `--help-query-compute-apps`."""
 
 from gputop import __version__
+from gputop.base.text import wrap
 from gputop.smi.arguments import Options
 from gputop.smi.queries import GPU_COLUMNS, PROCESS_COLUMNS, Columns
 from gputop.smi.report import Text
 from gputop.smi.tree import DISPLAYS
-from gputop.text import wrap
 
 USAGE = f"""gputop-smi {__version__}: what nvidia-smi reads, in its formats. It changes nothing.
 

@@ -4,15 +4,15 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from gputop.collect.listing import newest_samples
-from gputop.collect.rare_readers import plain
+from gputop.base.text import printable
+from gputop.collect.nvml.listing import newest_samples
+from gputop.collect.nvml.rare_readers import plain
 from gputop.smi.arguments import Options
 from gputop.smi.failure import INVALID_ARGUMENT, Failure
 from gputop.smi.fields import BY_NAME
 from gputop.smi.report import Report
 from gputop.smi.session import Card, Values, Wish
 from gputop.smi.values import Missing, mebibytes
-from gputop.text import printable
 
 STAMPS = {"D": ("Date", "YYYYMMDD", "%Y%m%d"), "T": ("Time", "HH:MM:SS", "%H:%M:%S")}
 SLOWDOWN_POLICIES = {"pviol": 0, "tviol": 1}

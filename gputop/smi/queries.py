@@ -3,14 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 
-from gputop.collect.nvml import GPU_LOST
+from gputop.base.text import clip, printable
+from gputop.collect.nvml.driver import GPU_LOST
 from gputop.smi.arguments import Options
 from gputop.smi.failure import INVALID_ARGUMENT, Failure
 from gputop.smi.fields import GPU_FIELDS, OF_ITS_GPU, PROCESS_FIELDS, Field
 from gputop.smi.report import Report
 from gputop.smi.session import Card, Values, Wish
 from gputop.smi.values import NOT_AVAILABLE, Missing
-from gputop.text import clip, printable
 
 Columns = Mapping[str, tuple[str, Field]]
 """By each name that may be typed, the heading and the field."""

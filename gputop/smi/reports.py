@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from gputop.collect.nvml import Unavailable
+from gputop.collect.nvml.driver import Unavailable
 from gputop.smi.arguments import Options
 from gputop.smi.failure import NO_DEVICES, Failure, short_version
 from gputop.smi.help import help_text

@@ -8,19 +8,18 @@ from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple
 
-from gputop.collect import nvml
-from gputop.collect.listing import Listed, list_processes
-from gputop.collect.mig import mig_handles, read_mig
-from gputop.collect.nvml import Driver, Unavailable, start_driver
-from gputop.collect.readers import READERS, Device, Reader
+from gputop.base.commands import MPS_SERVER
+from gputop.base.errors import DriverError
+from gputop.collect.nvml.driver import Driver, Unavailable, start_driver
+from gputop.collect.nvml.listing import Listed, list_processes
+from gputop.collect.nvml.mig import mig_handles, read_mig
+from gputop.collect.nvml.readers import READERS, Device, Reader
 from gputop.collect.task import Task
-from gputop.commands import MPS_SERVER
-from gputop.errors import DriverError
 from gputop.smi.failure import GPU_LOST, NO_DEVICES, NOT_FOUND, OTHER_ERROR, Failure
 from gputop.smi.fields import BY_NAME, MIG_FIELDS
 from gputop.smi.values import Missing
 
-TIMEOUT, LOST = Missing("timeout"), Missing(nvml.GPU_LOST)
+TIMEOUT, LOST = Missing("timeout"), Missing("gpu-lost")
 IDENTITY = ("uuid", "pci.bus_id", "serial")
 GLANCE_SECONDS = 0.01
 
@@ -148,7 +147,7 @@ def _migs(parent: Device) -> tuple[list[Values], bool]:
 
 def _processes(in_mig_mode: bool, device: Device) -> tuple[list[Values], bool]:
     """In the driver's order, and whether some may be missing."""
-    from gputop.collect.processes import program_of  # a query of GPU fields has no use for /proc
+    from gputop.collect.proc.processes import program_of  # a query of GPU fields has no use for /proc
 
     migs, listing = read_mig(device) if in_mig_mode else ((), list_processes(device))
     if in_mig_mode and listing.partial and not listing.processes:

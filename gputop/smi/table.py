@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from gputop.base.text import letter_width, printable
 from gputop.smi.report import Report
 from gputop.smi.session import Card, Values, Wish
 from gputop.smi.values import ENABLED, NOT_AVAILABLE, Missing, mebibytes
-from gputop.text import letter_width, printable
 
 INNER = 89
 GPU_CELLS, MIG_CELLS = (41, 24, 22), (18, 34, 11, 23)

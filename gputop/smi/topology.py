@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from gputop.collect.rare_readers import cpu_affinity, numa_affinity, plain
-from gputop.collect.readers import READERS, Device
-from gputop.collect.topology import common_ancestors, nvlink_ends
+from gputop.collect.nvml.rare_readers import cpu_affinity, numa_affinity, plain
+from gputop.collect.nvml.readers import READERS, Device
+from gputop.collect.nvml.topology import common_ancestors, nvlink_ends
 from gputop.smi.report import Report
 from gputop.smi.session import Card, Values, Wish
 from gputop.smi.values import NOT_AVAILABLE, TEXT, Missing

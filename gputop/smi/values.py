@@ -4,9 +4,9 @@ import struct
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from gputop.collect import nvml
-from gputop.text import printable
-from gputop.units import KIB, MIB
+from gputop.base.text import printable
+from gputop.base.units import KIB, MIB
+from gputop.collect.nvml import driver
 
 NOT_AVAILABLE = "N/A"
 ERRORS = {
@@ -14,14 +14,14 @@ ERRORS = {
     "timeout": "Timeout",
     "invalid-argument": "Invalid Argument",
     "insufficient-power": "Insufficient External Power",
-    nvml.GPU_LOST: "GPU is lost",
-    nvml.RESET_REQUIRED: "GPU requires reset",
-    **dict.fromkeys((nvml.NOT_SUPPORTED, nvml.OLD_DRIVER, nvml.NOT_FOUND, nvml.BINDING_ERROR), NOT_AVAILABLE),
+    driver.GPU_LOST: "GPU is lost",
+    driver.RESET_REQUIRED: "GPU requires reset",
+    **dict.fromkeys((driver.NOT_SUPPORTED, driver.OLD_DRIVER, driver.NOT_FOUND, driver.BINDING_ERROR), NOT_AVAILABLE),
 }
 
 
 class Missing(NamedTuple):
-    reason: str = nvml.NOT_SUPPORTED
+    reason: str = driver.NOT_SUPPORTED
 
     @property
     def text(self) -> str:

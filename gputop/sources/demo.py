@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 
-from gputop.commands import MPS_SERVER, job_name
+from gputop.base.commands import MPS_SERVER, job_name
+from gputop.base.units import GIB, HOUR, MIB, MINUTE
 from gputop.model import Bystander, Gpu, Process, Snapshot, Software, System
 from gputop.sources import Sample, Source
-from gputop.units import GIB, HOUR, MIB, MINUTE
 
 GPU_COUNT = 8
 TOTAL_MIB, RESERVED_MIB, LIMIT_WATTS, TOP_CLOCK_MHZ = 40960, 518, 400, 1410

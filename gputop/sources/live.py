@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from gputop.base.errors import DriverError
 from gputop.collect.sampler import Sampler, blank_snapshot
-from gputop.errors import DriverError
 from gputop.findings.driver import explain_driver_error
 from gputop.sources import Sample, Source
 

@@ -6,19 +6,18 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from gputop import metrics
 from gputop.findings.source import unreadable
 from gputop.findings.wording import step
-from gputop.recordings import Unreadable
-from gputop.sources import Sample, from_dcgm
+from gputop.formats import Unreadable, from_dcgm, to_metrics
+from gputop.formats.from_dcgm import DcgmHost
+from gputop.formats.from_metrics import GputopHost
+from gputop.sources import Sample
 from gputop.sources.background import BackgroundSource
-from gputop.sources.from_dcgm import DcgmHost
-from gputop.sources.from_metrics import GputopHost
 from gputop.sources.prometheus_api import PrometheusApi
 
 EVERYTHING = f'{{__name__=~"up|gputop_.+|{"|".join(from_dcgm.METRICS)}"}}'
 # When a target is down its series vanish, so its job must be known from those that it had.
-GPU_JOBS = f"count by (job) (count_over_time({metrics.UP}[1h]) or count_over_time({from_dcgm.ALWAYS_THERE}[1h]))"
+GPU_JOBS = f"count by (job) (count_over_time({to_metrics.UP}[1h]) or count_over_time({from_dcgm.ALWAYS_THERE}[1h]))"
 GPU_JOB_NAME = re.compile("gputop|dcgm|^(gpus?|nvidia)$", re.IGNORECASE)
 REST_FACTOR = 4  # a large cluster is asked less often, so that neither side is kept busy
 URL_FIX = "Give the URL of the Prometheus server itself, such as http://prometheus:9090, and not an exporter's."

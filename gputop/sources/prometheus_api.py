@@ -14,10 +14,10 @@ from urllib.error import HTTPError, URLError
 from urllib.parse import unquote, urlencode, urlsplit
 from urllib.request import Request, urlopen
 
-from gputop.errors import UsageError
-from gputop.metrics import Series
-from gputop.recordings import Unreadable
-from gputop.units import GIB
+from gputop.base.errors import UsageError
+from gputop.base.units import GIB
+from gputop.formats import Unreadable
+from gputop.formats.to_metrics import Series
 
 TOKEN, USER, PASSWORD = (f"GPUTOP_PROMETHEUS_{part}" for part in ("TOKEN", "USER", "PASSWORD"))
 LARGEST_ANSWER, LONGEST_ANSWER_SECONDS = GIB, 120

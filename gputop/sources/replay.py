@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from gputop.base.text import printable
 from gputop.findings.source import unreadable
-from gputop.recordings.reader import Recorded, Recording
+from gputop.formats.recordings.reader import Recorded, Recording
 from gputop.sources import Sample, Source
-from gputop.text import printable
 
 
 class Replay(Source):

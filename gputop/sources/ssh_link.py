@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
-from gputop.recordings import Unreadable
-from gputop.recordings.frames import Frame, frames
+from gputop.formats import Unreadable
+from gputop.formats.recordings.frames import Frame, frames
 
 MARKER = b"gputop-runs:"
 KEPT_BYTES = 2000

@@ -9,7 +9,7 @@ from typing import NoReturn
 from gputop.tui.feed import Feed
 from gputop.tui.terminal import Terminal
 from gputop.view.dashboard import Dashboard
-from gputop.view.look import Look
+from gputop.view.draw.capabilities import Look
 
 FIRST_DATA_SECONDS = 0.6
 

@@ -10,7 +10,7 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from gputop.view.ink import Ink, Line, Span, width
+from gputop.view.draw.ink import Ink, Line, Span, width
 
 # A style carries only the name of its ink. Which colour that is depends on the terminal.
 STYLES = {ink: Style(meta={"ink": ink}) for ink in get_args(Ink)}

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Sequence
 
-from gputop.filters import Filters
+from gputop.model.filters import Filters
 from gputop.monitor import Observation
 
 

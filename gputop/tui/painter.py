@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gputop import text
-from gputop.view.ink import Ink, Line
-from gputop.view.look import Look
+from gputop.base import text
+from gputop.view.draw.capabilities import Look
+from gputop.view.draw.ink import Ink, Line
 
 CLEAR = "\x1b[m\x1b[2J"
 SHORT_GAP = 4  # rewriting so many cells costs no more than moving over them

@@ -11,8 +11,8 @@ from contextlib import suppress
 from typing import Any
 
 from gputop.tui.painter import Painter
-from gputop.view.ink import Line
-from gputop.view.look import Look
+from gputop.view.draw.capabilities import Look
+from gputop.view.draw.ink import Line
 
 INPUT, OUTPUT = 0, 1
 # The other screen, no cursor, no wrapping, clicks and the wheel (but no motion), and marked pastes.

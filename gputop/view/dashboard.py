@@ -4,18 +4,18 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from gputop.base.units import duration_text
 from gputop.monitor import Observation
-from gputop.units import duration_text
-from gputop.view.board import Board, Page
-from gputop.view.findings_page import FindingsPage
-from gputop.view.fleet import Fleet
-from gputop.view.frame import key_bar, status_line
-from gputop.view.help_page import HelpPage
-from gputop.view.ink import Line, fit, inked
-from gputop.view.overview import Overview
+from gputop.view.draw.ink import Line, fit, inked
+from gputop.view.pages.findings import FindingsPage
+from gputop.view.pages.fleet import Fleet
+from gputop.view.pages.help import HelpPage
+from gputop.view.pages.overview import Overview
+from gputop.view.parts.frame import key_bar, status_line
+from gputop.view.state import Board, Page
 
 if TYPE_CHECKING:
-    from gputop.view.timeline import Timeline
+    from gputop.view.parts.timeline import Timeline
 
 PAGE_KEYS: dict[str, type[Page]] = {"a": FindingsPage, "?": HelpPage, "f1": HelpPage}
 LATE_SECONDS = 3

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gputop.base.errors import UsageError
+from gputop.base.units import GIB, parse_size
 from gputop.claims.choice import Request, choose
-from gputop.errors import UsageError
-from gputop.ledger import Entry, parse_ledger
+from gputop.collect.ledger import Entry, parse_ledger
 from gputop.model import Claimant, MigDevice, Waiter
-from gputop.units import GIB, parse_size
 from tests.support.models import NOW, gpu, process, snapshot
 
 EMPTY = [gpu(index=n, bus_id=f"0:{n}") for n in range(4)]

@@ -1,6 +1,6 @@
 import psutil
 
-from gputop.collect import libraries
+from gputop.collect.proc import libraries
 from tests.support.jobs import PYTORCH
 
 

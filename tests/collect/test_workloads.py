@@ -1,6 +1,6 @@
 import pytest
 
-from gputop.collect.cgroups import workload
+from gputop.collect.proc.cgroups import workload
 from tests.support.snapshots import processes
 
 ID, INNER = "ab" * 32, "cd" * 32

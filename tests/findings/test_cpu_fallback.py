@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from gputop.model import Bystander
-from gputop.visibility import visible
+from gputop.model.visibility import visible
 from tests.support.models import findings, gpu, process, snapshot
 
 FAILED = {"cuda_libraries": ("libcuda",), "settings": {"LD_LIBRARY_PATH": "/opt/cuda-10.1"}}

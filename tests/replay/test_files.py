@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gputop.recordings import LARGEST_DOCUMENT, Unreadable, from_json
-from gputop.recordings.frames import frames
-from gputop.recordings.reader import Recording
+from gputop.formats import LARGEST_DOCUMENT, Unreadable, from_json
+from gputop.formats.recordings.frames import frames
+from gputop.formats.recordings.reader import Recording
 from tests.smi.conftest import SMI
 from tests.support.nvml.devices import GIB, MIB
 from tests.view.screen import Screen

@@ -5,8 +5,8 @@ from datetime import timedelta
 import pytest
 
 from gputop.findings.limits import Limits
-from gputop.player import Player
-from gputop.recordings.reader import Recording
+from gputop.formats.recordings.reader import Recording
+from gputop.monitor.player import Player
 from tests.support.models import NOW, gpu, observe, process, snapshot
 from tests.support.terminal import ENTER
 from tests.support.waiting import wait_until

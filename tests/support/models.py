@@ -3,13 +3,13 @@
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 
-from gputop.commands import job_name
+from gputop.base.commands import job_name
+from gputop.base.units import MIB
 from gputop.findings import diagnose
 from gputop.findings.limits import Limits
 from gputop.history import History
 from gputop.model import Gpu, Process, Snapshot, Software
 from gputop.monitor import Observation
-from gputop.units import MIB
 
 NOW = datetime(2026, 1, 5, 9, 30, tzinfo=timezone.utc)
 CUDA = ("libcuda", "libcudart", "libcublas", "libcudnn")

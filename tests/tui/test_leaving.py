@@ -82,8 +82,8 @@ def test_so_does_a_signal_during_the_start(machine, job, name):
 @pytest.mark.parametrize(
     ("module", "function"),
     [
-        ("gputop.view.overview", "Overview.draw"),
-        ("gputop.view.findings_page", "FindingsPage.passages"),
+        ("gputop.view.pages.overview", "Overview.draw"),
+        ("gputop.view.pages.findings", "FindingsPage.passages"),
         ("gputop.tui.canvas", "Canvas.render_line"),
         ("gputop.tui.painter", "Painter.paint"),
         ("gputop.monitor", "diagnose"),

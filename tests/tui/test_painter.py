@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from gputop.tui.painter import Painter
 from gputop.tui.terminal import TAKE
-from gputop.view.ink import Ink, fit
-from gputop.view.look import Look
+from gputop.view.draw.capabilities import Look
+from gputop.view.draw.ink import Ink, fit
 from tests.support.terminal import lines_of
 
 COLUMNS, ROWS = 16, 3

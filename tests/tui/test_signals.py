@@ -6,8 +6,8 @@ from datetime import timedelta
 
 import pytest
 
-from gputop.collect import procfs
-from gputop.collect.signals import send_signal
+from gputop.collect.proc import procfs
+from gputop.collect.proc.signals import send_signal
 from gputop.model import Process
 from tests.support.jobs import ABSENT_PID
 from tests.support.machine import gputop_after
@@ -24,7 +24,7 @@ def refuse(*arguments):
 os.kill = signal.pidfd_send_signal = refuse
 """
 IN_A_CONTAINER = """
-from gputop.collect import procfs
+from gputop.collect.proc import procfs
 procfs.in_container = lambda: True
 """
 

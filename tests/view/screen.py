@@ -2,8 +2,8 @@
 
 import re
 
-from gputop.view.board import Board
 from gputop.view.dashboard import Dashboard
+from gputop.view.state import Board
 from tests.support.models import observe
 
 

@@ -1,4 +1,4 @@
-from gputop.partial import partial_gpu
+from gputop.model.partial import partial_gpu
 from tests.support.models import gpu, process, snapshot
 from tests.view.screen import Screen
 

@@ -2,9 +2,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gputop.model import MigDevice
-from gputop.view.charts import FILLED, UNOWNED, bar
-from gputop.view.ink import width
-from gputop.view.layout import Content, plan
+from gputop.view.draw.charts import FILLED, UNOWNED, bar
+from gputop.view.draw.ink import width
+from gputop.view.parts.layout import Content, plan
 from tests.support.models import gpu, process, snapshot
 from tests.view.screen import Screen
 

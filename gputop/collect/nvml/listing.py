@@ -1,0 +1,110 @@
+"""The driver's lists of processes, and their use of the GPU.
+
+These go to the library directly. The binding knows only the newest layout of a list, and asks for the size
+first, which doubles the cost of NVML's slowest calls.
+"""
+
+import ctypes
+import struct
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from gputop.collect.nvml.driver import NOT_FOUND, NOT_SUPPORTED, OLD_DRIVER, TOO_SMALL, Driver, Unavailable
+from gputop.collect.nvml.readers import Device
+from gputop.model import Context
+
+LISTS: dict[Context, str] = {"compute": "Compute", "graphics": "Graphics", "mps": "MPSCompute"}
+UNKNOWN_SIZE = 2**64 - 1
+SAMPLE = struct.Struct("=I4xQIIII")
+ROOM_FOR_ENTRY = 32  # the widest layout, so that a wrong guess cannot overrun the buffer
+FIRST_ROOM, MOST_ROOM = 128, 1 << 16
+CLOCK_SLACK_SECONDS = 5
+
+
+class Listed(NamedTuple):
+    """What the driver says of one process on one GPU."""
+
+    contexts: tuple[Context, ...]
+    memory_bytes: int | None
+    mig_uuid: str | None = None
+
+
+class Listing(NamedTuple):
+    """`partial` means that a list could not be read, so processes may be missing."""
+
+    processes: dict[int, Listed]
+    partial: bool
+
+
+class Sample(NamedTuple):
+    pid: int
+    microseconds: int
+    sm_percent: int
+    memory_bus_percent: int
+    encoder_percent: int
+    decoder_percent: int
+
+
+def list_processes(device: Device, mig_uuid: str | None = None) -> Listing:
+    """The three lists, merged by pid. Each gives a process's whole memory, so it is never added up."""
+    processes: dict[int, Listed] = {}
+    partial = False
+    for context, kind in LISTS.items():
+        try:
+            entries = _entries(device, kind)
+        except Unavailable as failure:
+            if context == "compute":
+                raise
+            partial |= failure.reason not in (NOT_SUPPORTED, OLD_DRIVER)
+            continue
+        for pid, size in entries:
+            contexts, known, _ = processes.get(pid, ((), None, None))
+            processes[pid] = Listed(
+                contexts if context in contexts else (*contexts, context),
+                known if size == UNKNOWN_SIZE else max(size, known or 0),
+                mig_uuid,
+            )
+    return Listing(processes, partial)
+
+
+def newest_samples(device: Device, since: float) -> dict[int, Sample]:
+    """The newest believable sample of each pid that worked after `since`, a Unix time."""
+    start = int(since * 1e6)
+    try:
+        rows = _fill(device, "DeviceGetProcessUtilization", SAMPLE, start)
+    except Unavailable as failure:
+        if failure.reason == NOT_FOUND:
+            return {}  # all are idle
+        raise
+    end = (time.time() + CLOCK_SLACK_SECONDS) * 1e6
+    samples = sorted(map(Sample._make, rows), key=lambda sample: sample.microseconds)
+    return {s.pid: s for s in samples if start < s.microseconds <= end and s.sm_percent <= 100}
+
+
+def _entries(device: Device, kind: str) -> Iterator[tuple[Any, ...]]:
+    function = f"DeviceGet{kind}RunningProcesses"
+    version = next((suffix for suffix in ("_v3", "_v2") if device.driver.exports(function + suffix)), "")
+    padding = 16 if version == "_v3" and _has_wide_entries(device.driver) else 8 if version else 0
+    return _fill(device, function + version, struct.Struct(f"=I4xQ{padding}x"))
+
+
+def _has_wide_entries(driver: Driver) -> bool:
+    """Early 535 drivers wrote 32-byte entries under the name of the 24-byte ones."""
+    return driver.exports("DeviceGetConfComputeMemSizeInfo") and not driver.exports("DeviceGetRunningProcessDetailList")
+
+
+def _fill(device: Device, function: str, layout: struct.Struct, since: int | None = None) -> Iterator[tuple[Any, ...]]:
+    room = FIRST_ROOM
+    while True:
+        buffer, count = ctypes.create_string_buffer(room * ROOM_FOR_ENTRY), ctypes.c_uint(room)
+        size = ctypes.byref(count)
+        arguments = (size, buffer) if since is None else (buffer, size, ctypes.c_ulonglong(since))
+        try:
+            device.driver.call_directly(function, device.handle, *arguments)
+        except Unavailable as failure:
+            room = 2 * max(room, count.value)
+            if failure.reason != TOO_SMALL or room > MOST_ROOM:
+                raise
+        else:
+            return layout.iter_unpack(buffer.raw[: min(count.value, room) * layout.size])

@@ -1,0 +1,52 @@
+"""The MIG devices of a GPU, which an ordinary user may read even when their parent is closed."""
+
+from collections.abc import Iterator
+from dataclasses import fields
+
+from gputop.collect.nvml.driver import NOT_FOUND, Unavailable
+from gputop.collect.nvml.listing import Listed, Listing, list_processes
+from gputop.collect.nvml.readers import READERS, Device
+from gputop.model import MigDevice
+
+READINGS = [field.name for field in fields(MigDevice) if field.name in READERS]
+USUAL_SLOTS = 7
+
+
+def mig_handles(parent: Device) -> Iterator[tuple[int, Device | None]]:
+    """Each slot in use, with None if it cannot be opened. Handles go stale, so none is kept."""
+    try:
+        slots = parent.get("MaxMigDeviceCount")
+    except Unavailable:
+        slots = USUAL_SLOTS
+    for index in range(slots):
+        try:
+            yield index, Device(parent.driver, parent.get("MigDeviceHandleByIndex", index))
+        except Unavailable as failure:
+            if failure.reason != NOT_FOUND:
+                yield index, None
+
+
+def read_mig(parent: Device) -> tuple[tuple[MigDevice, ...], Listing]:
+    """The devices, and their processes as one list."""
+    devices: list[MigDevice] = []
+    processes: dict[int, Listed] = {}
+    partial = False
+    for index, handle in mig_handles(parent):
+        if handle is None:
+            partial = True
+            continue
+        devices.append(MigDevice(index=index, **handle.read_all(READINGS)[0]))
+        try:
+            listing = list_processes(handle, devices[-1].uuid)
+        except Unavailable:
+            partial = True
+        else:
+            processes = listing.processes | processes
+            partial |= listing.partial
+    if not partial:
+        return tuple(devices), Listing(processes, partial)
+    try:
+        whole = list_processes(parent)
+    except Unavailable:
+        return tuple(devices), Listing(processes, partial)
+    return tuple(devices), Listing(whole.processes | processes, whole.partial)

@@ -1,0 +1,85 @@
+"""A snapshot from dcgm-exporter's metrics, which list no processes."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from gputop.base.units import MIB
+from gputop.formats.from_metrics import Values, whole
+from gputop.formats.to_metrics import Series
+from gputop.model import Gpu, MigDevice, Snapshot, now
+from gputop.model.partial import partial_gpu
+
+LARGEST_VALUE = 2**31 - 17  # above it are DCGM's marks for "blank" and "not supported"
+
+
+def _bytes(mebibytes: float) -> int:
+    return round(mebibytes * MIB)
+
+
+METRICS: dict[str, tuple[str, Callable[[float], Any]]] = {
+    "DCGM_FI_DEV_GPU_UTIL": ("utilization_percent", round),
+    "DCGM_FI_DEV_MEM_COPY_UTIL": ("memory_bus_percent", round),
+    "DCGM_FI_DEV_FB_TOTAL": ("memory_total_bytes", _bytes),
+    "DCGM_FI_DEV_FB_USED": ("memory_used_bytes", _bytes),
+    "DCGM_FI_DEV_FB_FREE": ("memory_free_bytes", _bytes),
+    "DCGM_FI_DEV_FB_RESERVED": ("memory_reserved_bytes", _bytes),
+    "DCGM_FI_DEV_GPU_TEMP": ("temperature_celsius", round),
+    "DCGM_FI_DEV_FAN_SPEED": ("fan_percent", round),
+    "DCGM_FI_DEV_POWER_USAGE": ("power_watts", float),
+    "DCGM_FI_DEV_POWER_MGMT_LIMIT": ("power_limit_watts", float),
+    "DCGM_FI_DEV_SM_CLOCK": ("sm_clock_mhz", round),
+    "DCGM_FI_DEV_MEM_CLOCK": ("memory_clock_mhz", round),
+    "DCGM_FI_DEV_ECC_DBE_VOL_TOTAL": ("ecc_uncorrected_errors", round),
+    "DCGM_FI_DEV_ROW_REMAP_FAILURE": ("row_remap_failed", bool),
+    "DCGM_FI_DEV_XID_ERRORS": ("xids", lambda last: (round(last),) if last else ()),
+}
+ALWAYS_THERE = "DCGM_FI_DEV_FB_USED"
+
+
+class DcgmHost:
+    """Series repeat for each job or pod on a GPU, so a value is set, and never added."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._driver_version: str | None = None
+        self._gpus: defaultdict[int, Values] = defaultdict(dict)
+        self._migs: defaultdict[int, defaultdict[int, Values]] = defaultdict(lambda: defaultdict(dict))
+
+    def add(self, series: Series) -> None:
+        labels, (field, convert) = series.labels, METRICS[series.name]
+        if (index := whole(labels.get("gpu"))) is None:
+            return
+        self._driver_version = labels.get("DCGM_FI_DRIVER_VERSION", self._driver_version)
+        values = self._gpus[index]
+        uuid = labels.get("UUID") or labels.get("uuid")
+        values |= {"uuid": uuid, "name": labels.get("modelName"), "bus_id": labels.get("pci_bus_id")}
+        # A MIG instance's series carry its parent's labels, and its parent's heat and power.
+        if (instance := whole(labels.get("GPU_I_ID"))) is not None:
+            self._migs[index][instance]["profile"] = labels.get("GPU_I_PROFILE")
+            values = self._migs[index][instance] if field.endswith(("_bytes", "_percent")) else values
+        if 0 <= series.value <= LARGEST_VALUE:
+            values[field] = convert(series.value)
+
+    def snapshot(self) -> Snapshot:
+        gpus = tuple(self._gpu(index) for index in sorted(self._gpus))
+        return Snapshot(time=now(), host=self._name, driver_version=self._driver_version, gpus=gpus)
+
+    def _gpu(self, index: int) -> Gpu:
+        migs = tuple(
+            MigDevice(
+                index=number,
+                gpu_instance_id=instance,
+                **{key: value for key, value in _with_total(values).items() if key in MigDevice.__annotations__},
+            )
+            for number, (instance, values) in enumerate(sorted(self._migs[index].items()))
+        )
+        return partial_gpu(index=index, mig_devices=migs, **_with_total(self._gpus[index]))
+
+
+def _with_total(values: Values) -> Values:
+    """By default it has no total, but the parts add up to it."""
+    if "memory_used_bytes" not in values or "memory_free_bytes" not in values:
+        return values
+    total = sum(values.get(f"memory_{part}_bytes", 0) for part in ("used", "free", "reserved"))
+    return {"memory_total_bytes": total} | values

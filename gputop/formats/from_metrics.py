@@ -1,0 +1,143 @@
+"""A snapshot from gputop's own metrics."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from datetime import datetime, timezone
+from typing import Any, get_args
+
+from gputop.findings import SEVERITIES, diagnose
+from gputop.findings.limits import Limits
+from gputop.findings.source import unreadable
+from gputop.findings.wording import gpus_text, quoted, step, who
+from gputop.formats import to_metrics
+from gputop.formats.to_metrics import Series
+from gputop.history import History
+from gputop.model import Claimant, Context, Finding, Gpu, GpuState, MigDevice, Process, Snapshot, now
+from gputop.model.fields import Field
+from gputop.model.partial import partial_gpu
+
+Values = dict[str, Any]
+
+
+def whole(text: str | None) -> int | None:
+    return int(text) if text and text.isdecimal() and len(text) < 20 else None
+
+
+class _GpuParts:
+    def __init__(self) -> None:
+        self.values: Values = {}
+        self.migs: defaultdict[int | None, Values] = defaultdict(dict)
+        self.processes: defaultdict[int, Values] = defaultdict(dict)
+        self.claims: list[Claimant] = []
+        self.is_listed = False
+
+    def add(self, name: str, labels: Mapping[str, str], value: float) -> None:
+        pid = whole(labels.get("pid"))
+        if name in to_metrics.GPU_METRICS:
+            self.values |= _reading(to_metrics.GPU_METRICS[name], value)
+        elif name.startswith("gputop_process_") and pid is not None:
+            self.processes[pid] |= {
+                "user": labels.get("user"),
+                "name": labels.get("name"),
+                **_of_process(name, labels, value),
+            }
+        elif name == to_metrics.GPU_INFO:
+            self.values |= {key: labels[key] for key in ("uuid", *to_metrics.GPU_LABELS) if key in labels}
+        elif name == to_metrics.PROCESS_COUNT:
+            self.is_listed = True
+        elif name == to_metrics.CLOCK_EVENT and "reason" in labels:
+            self.values["clock_event_reasons"] = (*self.values.get("clock_event_reasons", ()), labels["reason"])
+        elif name in to_metrics.MIG_METRICS:
+            identity = {"uuid": labels.get("mig_uuid"), "profile": labels.get("profile")}
+            self.migs[whole(labels.get("mig"))] |= identity | _reading(to_metrics.MIG_METRICS[name], value)
+        elif name == to_metrics.CLAIM and pid is not None:
+            size = whole(labels.get("memory_bytes"))
+            self.claims.append(
+                Claimant(pid=pid, user=labels.get("user"), mig_uuid=labels.get("mig_uuid"), memory_bytes=size)
+            )
+        self.values.setdefault("uuid", labels.get("uuid"))
+
+    def gpu(self, index: int) -> Gpu:
+        processes = tuple(Process(pid=pid, **values) for pid, values in sorted(self.processes.items()))
+        state = self.values.pop("state", "ok")
+        return partial_gpu(
+            index=index,
+            state=state if state in get_args(GpuState) else "ok",
+            mig_devices=tuple(MigDevice(index=n, **self.migs[n]) for n in sorted(self.migs, key=lambda n: n or 0)),
+            claims=tuple(self.claims),
+            processes=processes if self.is_listed or processes else None,
+            **self.values,
+        )
+
+
+class GputopHost:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._versions: Mapping[str, str] = {}
+        self._gpus: defaultdict[int, _GpuParts] = defaultdict(_GpuParts)
+        self._findings: list[Mapping[str, str]] = []
+
+    def add(self, series: Series) -> None:
+        if (index := whole(series.labels.get("gpu"))) is not None:
+            self._gpus[index].add(*series)
+        elif series.name == to_metrics.DRIVER:
+            self._versions = series.labels
+        elif series.name == to_metrics.FINDING and series.value:
+            self._findings.append(series.labels)
+
+    def snapshot(self) -> Snapshot:
+        snapshot = Snapshot(
+            time=now(),
+            host=self._name,
+            driver_version=self._versions.get("driver_version"),
+            cuda_version=self._versions.get("cuda_version"),
+            gpus=tuple(parts.gpu(index) for index, parts in sorted(self._gpus.items())),
+        )
+        if not snapshot.gpus and not self._findings:
+            return unreadable(self._name, "its exporter has no fresh snapshot", "Restart `gputop serve` on it.")
+        findings = sorted(self._worded(snapshot), key=lambda finding: SEVERITIES.index(finding.severity))
+        return replace(snapshot, findings=tuple(findings))
+
+    def _worded(self, snapshot: Snapshot) -> Iterator[Finding]:
+        """The host says which findings hold. Metrics have no words, so the rules are run again for those."""
+        again = diagnose(snapshot, History(), Limits()) if self._findings else ()
+        for labels in self._findings:
+            name, pid = labels.get("id", "unknown"), whole(labels.get("pid"))
+            gpus = tuple(index for text in labels.get("gpus", "").split(",") if (index := whole(text)) is not None)
+            severity: Any = labels.get("severity") if labels.get("severity") in SEVERITIES else "warning"
+            if same := [found for found in again if (found.id, found.pid, found.gpus) == (name, pid, gpus)]:
+                yield replace(same[0], severity=severity)
+                continue
+            process = next((process for _, process in snapshot.placements() if process.pid == pid), None)
+            about = f" about {who(process or Process(pid=pid))}" if pid else ""
+            yield Finding(
+                id=name,
+                severity=severity,
+                confidence="possible" if severity == "info" else "likely",
+                gpus=gpus,
+                pid=pid,
+                summary=f"The host reports {quoted(name)}{about}{f' on {gpus_text(gpus)}' if gpus else ''}.",
+                fix=step(
+                    "Its metrics have no more to say. For the evidence and the fix, run this on the host:", "gputop"
+                ),
+            )
+
+
+def _reading(field: Field, value: float) -> Values:
+    return {field.name: field.unit.from_base(value)} if 0 <= value < 2**64 else {}
+
+
+def _of_process(name: str, labels: Mapping[str, str], value: float) -> Values:
+    if name in to_metrics.PROCESS_METRICS:
+        return _reading(to_metrics.PROCESS_METRICS[name], value)
+    if name == to_metrics.PROCESS_START:
+        return {"start_time": datetime.fromtimestamp(value, timezone.utc)} if 0 <= value < 2**33 else {}
+    if name != to_metrics.PROCESS_INFO:
+        return {}
+    role = labels.get("mps_role")
+    return {key: labels.get(key) for key in to_metrics.PROCESS_LABELS} | {
+        "contexts": tuple(word for word in labels.get("contexts", "").split(",") if word in get_args(Context)),
+        "mps_role": role if role in ("server", "client") else None,
+        "mps_server_pid": whole(labels.get("mps_server_pid")),
+    }

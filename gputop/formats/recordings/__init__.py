@@ -1,0 +1,1 @@
+"""Files of snapshots, however they were saved or damaged."""

@@ -1,0 +1,123 @@
+"""Where each snapshot of a recording is, so that any moment can be had without holding the others."""
+
+import json
+import os
+from array import array
+from bisect import insort
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime
+from typing import NamedTuple
+
+from gputop.formats import Unreadable
+from gputop.formats.recordings.chunks import is_plain, text_chunks
+from gputop.formats.recordings.frames import Frame
+from gputop.formats.recordings.reader import Recorded, Recording, heading_of
+from gputop.model import Finding, Snapshot
+
+LEAST_STEP_SECONDS = 0.001
+REPEAT_STEP_SECONDS = 0.25
+CLOCK_STEP_SECONDS = 5
+MOST_CURSORS = 8
+
+FindingKey = tuple[object, ...]
+
+
+class Shelf:
+    """One host's snapshots. Their times only ever rise, even where the recorded ones do not."""
+
+    def __init__(self) -> None:
+        self.offsets, self.sizes, self.times = array("Q"), array("L"), array("d")
+        self._shift = 0.0
+        self.findings: set[FindingKey] = set()
+
+    def add(self, frame: Frame, time: float) -> float:
+        time += self._shift
+        if self.times and time < self.times[-1] + LEAST_STEP_SECONDS:
+            if time < self.times[-1] - CLOCK_STEP_SECONDS:  # the clock was set back, and all that follows moves up
+                self._shift += self.times[-1] + REPEAT_STEP_SECONDS - time
+            time = self.times[-1] + REPEAT_STEP_SECONDS
+        self.offsets.append(frame.offset)
+        self.sizes.append(len(frame.data))
+        self.times.append(time)  # last, since another thread takes its length for that of all three
+        return time
+
+
+class Index:
+    """It can be used while `build` is still at work on another thread."""
+
+    def __init__(self, recording: Recording, diagnose: Callable[[Snapshot], Iterable[Finding]]) -> None:
+        """`diagnose` is for snapshots from XML, and gets each host's in order."""
+        self.shelves: dict[str, Shelf] = {}
+        self.marks: list[float] = []
+        """The times at which a finding first appears."""
+        self._recording = recording
+        self._diagnose = diagnose
+        self._cursors: list[_Cursor] = []
+
+    def build(self) -> Iterator[None]:
+        """Yields after each snapshot."""
+        for frame in self._recording.frames():
+            if not (glance := self._glance(frame) or self._read(frame)):
+                continue
+            shelf = self.shelves.get(glance.host) or Shelf()
+            time = shelf.add(frame, glance.time)
+            if glance.findings - shelf.findings:
+                insort(self.marks, time)
+            shelf.findings = glance.findings
+            if glance.host not in self.shelves:
+                self.shelves = {**self.shelves, glance.host: shelf}
+            yield
+
+    def load(self, shelf: Shelf, number: int) -> Recorded | None:
+        offset, size = shelf.offsets[number], shelf.sizes[number]
+        with suppress(OSError, Unreadable):
+            return self._recording.parse(Frame(offset, self._bytes_at(offset, size)))
+        return None
+
+    def _glance(self, frame: Frame) -> "_Glance | None":
+        """A host's first line is always parsed, so that there is something to show of it."""
+        if (heading := heading_of(frame)) and (host := heading[2].decode(errors="replace")) in self.shelves:
+            with suppress(ValueError, LookupError, TypeError, RecursionError):
+                time = datetime.fromisoformat(heading[1].decode()).timestamp()
+                findings = json.loads(b"{" + frame.data[frame.data.rindex(b'"findings"') :])["findings"]
+                self._recording.trust()
+                return _Glance(host, time, {(f["id"], f["pid"] or tuple(f["gpus"])) for f in findings})
+        return None
+
+    def _read(self, frame: Frame) -> "_Glance | None":
+        if (recorded := self._recording.parse(frame)) is None:
+            return None
+        snapshot = recorded.snapshot
+        findings = snapshot.findings if recorded.document else self._diagnose(snapshot)
+        return _Glance(snapshot.host, snapshot.time.timestamp(), {(f.id, f.pid or f.gpus) for f in findings})
+
+    def _bytes_at(self, offset: int, size: int) -> bytes:
+        path = self._recording.path
+        if is_plain(path):
+            with open(path, "rb") as file:
+                return os.pread(file.fileno(), size, offset)
+        # Packed text can be read only onward. Several cursors serve hosts that lie in different parts of the file.
+        behind = [cursor for cursor in self._cursors if cursor.offset <= offset]
+        cursor = max(behind, key=lambda cursor: cursor.offset, default=None) or _Cursor(path)
+        self._cursors = [cursor, *(other for other in self._cursors if other is not cursor)][:MOST_CURSORS]
+        return cursor.read(offset, size)
+
+
+class _Glance(NamedTuple):
+    host: str
+    time: float
+    findings: set[FindingKey]
+
+
+class _Cursor:
+    def __init__(self, path: str) -> None:
+        self.offset = 0
+        self._buffer = b""
+        self._chunks = text_chunks(path)
+
+    def read(self, offset: int, size: int) -> bytes:
+        while self.offset + len(self._buffer) < offset + size and (chunk := next(self._chunks, None)) is not None:
+            passed = min(offset - self.offset, len(self._buffer))
+            self.offset, self._buffer = self.offset + passed, self._buffer[passed:] + chunk
+        return self._buffer[offset - self.offset :][:size]

@@ -1,0 +1,147 @@
+"""The snapshots of a recording, and an account of what was not one."""
+
+import os
+import re
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime, timezone
+from typing import Any, NamedTuple
+
+from gputop.base.text import counted
+from gputop.formats import LARGEST_DOCUMENT, Unreadable, from_json
+from gputop.formats.recordings.chunks import DAMAGE, text_chunks
+from gputop.formats.recordings.frames import XML_END, XML_START, Frame, frames
+from gputop.model import Snapshot
+
+# How gputop's own lines begin and end. It tells their time and host for a hundredth of the cost of parsing them.
+HEADING = re.compile(rb'\{"schema": ?1, ?"time": ?"([^"]{20,40})", ?"host": ?"([^"\\]{0,255})"')
+ENDING = b"]}"
+MOST_SKIPPED_IN_A_ROW = 100_000
+LAST_FEW = 16
+KEPT_BYTES = 1000
+
+
+class Recorded(NamedTuple):
+    """`document` is the JSON that the snapshot came from. One from XML has none, and has no findings yet."""
+
+    snapshot: Snapshot
+    document: dict[str, Any] | None
+
+
+def parse_frame(data: bytes, host: str, now: datetime) -> Recorded:
+    """`host` and `now` are for XML, which names no host, and may lack a time."""
+    if data.lstrip().startswith(XML_START):
+        from gputop.formats import from_xml
+
+        return Recorded(from_xml.snapshot_of(data, host, now), None)
+    document = from_json.parse_document(data)
+    return Recorded(from_json.snapshot_of(document), document)
+
+
+def heading_of(frame: Frame) -> re.Match[bytes] | None:
+    """Its time and host, if it looks like a whole line of gputop's."""
+    return HEADING.match(frame.data) if frame.data[-8:].rstrip().endswith(ENDING) else None
+
+
+class Recording:
+    """A file is read as a stream, and never held whole."""
+
+    def __init__(self, path: str) -> None:
+        self.path = "/dev/stdin" if path == "-" else path
+        self.name = os.fsencode(path).decode(errors="replace")
+        self._host = os.path.basename(self.name).removesuffix(".gz").removesuffix(".xml")
+        self._saved_at = datetime.now(timezone.utc)
+        with suppress(OSError, ValueError, OverflowError):
+            self._saved_at = datetime.fromtimestamp(os.stat(path).st_mtime, timezone.utc)
+        self._skipped_parts = self._skipped_bytes = 0
+        self._in_a_row = self._bytes_in_a_row = 0
+        self._cause: str | None = None
+        self._stray = b""
+        self._cut_short: str | None = None
+
+    @property
+    def why_empty(self) -> str:
+        if self._stray.startswith(DAMAGE.strip()):
+            return "its gzip data is damaged"
+        if self._is_binary():
+            return "it is binary, and no recording"
+        if cause := self._cut_short or self._cause:
+            return cause
+        if self._stray.count(b"[", 0, 100) == 100:
+            return from_json.TOO_DEEP
+        return "it is neither gputop's JSON nor nvidia-smi's XML" if self._stray else "it is empty"
+
+    @property
+    def losses(self) -> str | None:
+        """What was passed over so far."""
+        size = (
+            f"{counted(self._skipped_parts, 'line or document', 'lines or documents')} ({self._skipped_bytes:,} bytes)"
+        )
+        cause = f", since {self._cause}" if self._cause else ", which held no snapshot"
+        notes = [f"skipped {size}{cause}"] if self._skipped_parts else []
+        notes += [f"skipped the rest, since {self._cut_short}"] if self._cut_short else []
+        return f"{self.name}: {'; '.join(notes)}" if notes else None
+
+    def frames(self) -> Iterator[Frame]:
+        """Those that may be documents. For each, call `parse`, or `trust` it."""
+        try:
+            for frame in frames(text_chunks(self.path)):
+                if self._in_a_row > MOST_SKIPPED_IN_A_ROW or self._bytes_in_a_row > 2 * LARGEST_DOCUMENT:
+                    raise Unreadable(self._cause or "it goes on and on with no snapshot")
+                if frame.is_stray and b"<!ENTITY" in frame.data:
+                    raise Unreadable("its XML declares entities, which nvidia-smi never does")
+                if frame.is_stray:
+                    self._skip(frame)
+                else:
+                    yield frame
+        except Unreadable as error:
+            self._cut_short = str(error)
+
+    def parse(self, frame: Frame) -> Recorded | None:
+        try:
+            recorded = parse_frame(frame.data, self._host, self._saved_at)
+        except Unreadable as error:
+            self._cause = self._cause or str(error)
+            self._skip(frame)
+            return None
+        self.trust()
+        return recorded
+
+    def trust(self) -> None:
+        self._in_a_row = self._bytes_in_a_row = 0
+
+    def everything(self) -> Iterator[Recorded]:
+        return filter(None, map(self.parse, self.frames()))
+
+    def last_of_each_host(self) -> list[Recorded]:
+        """Of what looks whole, only the last few are parsed. If none of those is good, an earlier one stands in."""
+        parsed: dict[str, Recorded] = {}
+        tails: dict[str, deque[Frame]] = {}
+        for frame in self.frames():
+            if (host := self._host_at_a_glance(frame)) is not None and host in tails:
+                self.trust()
+                tails[host].append(frame)
+            elif recorded := self.parse(frame):
+                parsed[recorded.snapshot.host], tails[recorded.snapshot.host] = recorded, deque(maxlen=LAST_FEW)
+        return [next(filter(None, map(self.parse, reversed(tails[host]))), parsed[host]) for host in parsed]
+
+    def _host_at_a_glance(self, frame: Frame) -> str | None:
+        if heading := heading_of(frame):
+            return heading[2].decode(errors="replace")
+        return self._host if frame.data.rstrip().endswith(XML_END) else None
+
+    def _skip(self, frame: Frame) -> None:
+        self._skipped_parts, self._in_a_row = self._skipped_parts + 1, self._in_a_row + 1
+        self._stray += frame.data[: max(KEPT_BYTES - len(self._stray), 0)]
+        self._skipped_bytes += len(frame.data)
+        self._bytes_in_a_row += len(frame.data)
+
+    def _is_binary(self) -> bool:
+        """Bytes that begin with a zero pass for UTF-16, and then come out as letters with no ASCII among them."""
+        start = self._stray.decode(errors="replace").strip()
+        return (
+            "\0" in start
+            or start.count("\ufffd") > 1 + len(start) // 10
+            or bool(start and not re.search("[!-~]", start))
+        )

@@ -1,0 +1,96 @@
+"""gputop's metrics: their names, and a snapshot as series of them. `sources/from_metrics.py` is the way back."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from gputop.base.text import printable
+from gputop.model import Gpu, Process, Snapshot
+from gputop.model.fields import GPU_FIELDS, PROCESS_FIELDS, Field
+
+LONGEST_LABEL = 128
+
+GPU_METRICS = {f"gputop_gpu_{field.metric}": field for field in GPU_FIELDS if field.metric}
+PROCESS_METRICS = {f"gputop_process_{field.metric}": field for field in PROCESS_FIELDS}
+MIG_METRICS = {
+    f"gputop_gpu_mig_{field.metric}": field
+    for field in GPU_FIELDS
+    if field.name in ("memory_total_bytes", "memory_used_bytes", "memory_free_bytes")
+}
+UP, DRIVER, FINDING = "gputop_up", "gputop_driver_info", "gputop_finding"
+GPU_UP, GPU_INFO, CLAIM = "gputop_gpu_up", "gputop_gpu_info", "gputop_gpu_claim_info"
+PROCESS_COUNT, CLOCK_EVENT = "gputop_gpu_processes", "gputop_gpu_clock_event"
+PROCESS_INFO, PROCESS_START = "gputop_process_info", "gputop_process_start_time_seconds"
+GPU_LABELS = ("name", "bus_id", "compute_capability", "state", "compute_mode")
+PROCESS_LABELS = ("framework", "mps_role", "mps_server_pid", "mig_uuid", "slurm_job_id", "pod_uid", "container_id")
+HELP = {
+    UP: "Whether there is a fresh snapshot with GPUs.",
+    DRIVER: "The versions of the driver and of CUDA.",
+    FINDING: "A finding that holds now.",
+    GPU_UP: "Whether the GPU answers.",
+    GPU_INFO: "What the GPU is.",
+    CLAIM: "A claim through gputop: on so many bytes, or with no such label on the whole.",
+    PROCESS_COUNT: "How many processes the GPU has. There is no series if the list cannot be read.",
+    CLOCK_EVENT: "A reason why the clocks are below their top.",
+    PROCESS_INFO: "What the process is.",
+    PROCESS_START: "When the process started, in Unix time.",
+    **{name: field.help for name, field in (GPU_METRICS | MIG_METRICS | PROCESS_METRICS).items()},
+}
+
+
+class Series(NamedTuple):
+    name: str
+    labels: Mapping[str, str]
+    value: float
+
+
+def series_of(snapshot: Snapshot, oldest_seconds: float) -> Iterator[Series]:
+    """An unknown value has no series, and nor have a GPU's readings once they are older than `oldest_seconds`."""
+    yield Series(UP, {}, bool(snapshot.gpus))
+    if snapshot.driver_version:
+        yield Series(DRIVER, _labels(driver_version=snapshot.driver_version, cuda_version=snapshot.cuda_version), 1)
+    for gpu in snapshot.gpus:
+        labels = _labels(gpu=gpu.index, uuid=gpu.uuid)
+        is_up = gpu.state == "ok" and gpu.reading_age_seconds <= oldest_seconds
+        yield Series(GPU_UP, labels, is_up)
+        yield Series(GPU_INFO, labels | _attributes(gpu, GPU_LABELS), 1)
+        if is_up:
+            yield from _of_gpu(gpu, labels)
+    for finding in snapshot.findings:
+        gpus = ",".join(map(str, finding.gpus))
+        yield Series(FINDING, _labels(id=finding.id, severity=finding.severity, pid=finding.pid, gpus=gpus), 1)
+
+
+def _of_gpu(gpu: Gpu, labels: dict[str, str]) -> Iterator[Series]:
+    yield from _readings(gpu, GPU_METRICS, labels)
+    for reason in gpu.clock_event_reasons or ():
+        yield Series(CLOCK_EVENT, labels | _labels(reason=reason), 1)
+    for mig in gpu.mig_devices:
+        yield from _readings(mig, MIG_METRICS, labels | _labels(mig=mig.index, mig_uuid=mig.uuid, profile=mig.profile))
+    for claim in gpu.claims:
+        yield Series(CLAIM, labels | _attributes(claim, ("pid", "user", "mig_uuid", "memory_bytes")), 1)
+    if gpu.processes is not None:
+        yield Series(PROCESS_COUNT, labels, len(gpu.processes))
+    for process in gpu.processes or ():
+        yield from _of_process(process, labels | _attributes(process, ("pid", "user", "name")))
+
+
+def _of_process(process: Process, labels: dict[str, str]) -> Iterator[Series]:
+    contexts = _labels(contexts=",".join(process.contexts))
+    yield Series(PROCESS_INFO, labels | contexts | _attributes(process, PROCESS_LABELS), 1)
+    yield from _readings(process, PROCESS_METRICS, labels)
+    if process.start_time:
+        yield Series(PROCESS_START, labels, process.start_time.timestamp())
+
+
+def _readings(owner: object, metrics: Mapping[str, Field], labels: dict[str, str]) -> Iterator[Series]:
+    for name, field in metrics.items():
+        if (value := getattr(owner, field.name)) is not None:
+            yield Series(name, labels, field.unit.to_base(value))
+
+
+def _attributes(owner: object, names: Iterable[str]) -> dict[str, str]:
+    return _labels(**{name: getattr(owner, name) for name in names})
+
+
+def _labels(**values: object) -> dict[str, str]:
+    return {name: "" if value is None else printable(str(value))[:LONGEST_LABEL] for name, value in values.items()}

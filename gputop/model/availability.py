@@ -1,0 +1,167 @@
+"""Whether a GPU is sound, and whether it is free."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from gputop.base.text import counted
+from gputop.base.units import GIB, MIB, size_text
+from gputop.model import NOT_IN_SOURCE, Claimant, Gpu, MigDevice, Process
+
+BUSY_PERCENT = 10
+SMALLEST_CONTEXT = 100 * MIB
+LEAST_UNEXPLAINED, LEAST_UNEXPLAINED_SHARE = GIB, 0.02  # before 510, the driver's own reserve counts as used
+# Parts of a desktop that have a compute context too, for video.
+DESKTOP = ("gnome-remote-desktop", "gnome-shell", "kwin_", "Xorg", "Xwayland", "snapd-desktop", "xdg-desktop-portal")
+HARDWARE_XIDS = {
+    48: "a memory error that ECC could not mend",
+    63: "a faulty part of memory was retired",
+    64: "a faulty part of memory could not be retired",
+    74: "an NVLink fault",
+    79: "it fell off the bus",
+    92: "many single-bit memory errors",
+    94: "a contained memory error",
+    95: "an uncontained memory error",
+    119: "its firmware timed out",
+    120: "its firmware failed",
+    154: "it needs recovery",
+}
+
+
+def hardware_faults(gpu: Gpu) -> Iterator[str]:
+    """The worst first."""
+    if gpu.row_remap_failed:
+        yield "a faulty row of memory could not be remapped"
+    if gpu.ecc_uncorrected_errors:
+        yield f"{counted(gpu.ecc_uncorrected_errors, 'memory error')} that ECC could not mend"
+    yield from (f"Xid {xid}, {HARDWARE_XIDS[xid]}" for xid in gpu.xids or () if xid in HARDWARE_XIDS)
+    if gpu.row_remap_pending or gpu.page_retirement_pending:
+        yield "faulty memory waits for a reset to be set aside"
+
+
+def is_out_of_service(gpu: Gpu) -> bool:
+    """Whether it needs an administrator before it can take work."""
+    return gpu.state == "lost" or gpu.compute_mode == "prohibited" or any(hardware_faults(gpu))
+
+
+def unexplained_bytes(gpu: Gpu) -> int:
+    """The memory that no visible process holds, if it is too much to be the driver's overhead, and else 0."""
+    size = gpu.memory_unattributed_bytes or 0
+    return size if _is_large(size, gpu.memory_total_bytes) else 0
+
+
+def has_unexplained_work(gpu: Gpu) -> bool:
+    """It is busy, and none of the listed processes can be the cause."""
+    could_be_cause = any(process.sm_percent != 0 for process in gpu.processes or ())
+    return (gpu.utilization_percent or 0) >= BUSY_PERCENT and not could_be_cause
+
+
+class Place(NamedTuple):
+    """Where a job can run: a whole GPU, or one MIG device."""
+
+    gpu: Gpu
+    mig: MigDevice | None = None
+
+    @property
+    def device(self) -> Gpu | MigDevice:
+        return self.mig or self.gpu
+
+    @property
+    def uuid(self) -> str:
+        return self.device.uuid or ""
+
+    @property
+    def label(self) -> str:
+        part = f"'s MIG device {self.mig.profile or self.mig.index}" if self.mig else ""
+        return f"GPU {self.gpu.index}{part}"
+
+    @property
+    def processes(self) -> tuple[Process, ...]:
+        return tuple(p for p in self.gpu.processes or () if not self.mig or p.mig_uuid == self.mig.uuid)
+
+    @property
+    def claims(self) -> list[Claimant]:
+        return [claim for claim in self.gpu.claims if not self.mig or claim.mig_uuid in (None, self.mig.uuid)]
+
+    @property
+    def capacity(self) -> int | None:
+        """What would be free if nothing were used."""
+        used, free = self.device.memory_used_bytes, self.device.memory_free_bytes
+        return None if used is None or free is None else used + free
+
+    @property
+    def spare(self) -> int | None:
+        """What is free, less what claims may still take."""
+        promised = sum(max((claim.memory_bytes or 0) - claim.taken_bytes, 0) for claim in self.claims)
+        free = self.device.memory_free_bytes
+        return None if free is None else max(free - promised, 0)
+
+    @property
+    def fullness(self) -> float:
+        return 1 - (self.spare or 0) / self.capacity if self.capacity else 0
+
+
+def places_of(gpus: Iterable[Gpu]) -> list[Place]:
+    """MIG devices stand in for their parent."""
+    return [Place(gpu, mig) for gpu in gpus for mig in gpu.mig_devices or (None,)]
+
+
+def obstacle(place: Place, size: int | None = None) -> str | None:
+    """Why a job cannot have the place to itself, or with a `size`, cannot have that much of it."""
+    if reason := _unsoundness(place):
+        return reason
+    if claim := next((claim for claim in place.claims if size is None or claim.memory_bytes is None), None):
+        return f"it is claimed by {claim.name or 'a job'} (pid {claim.pid}, {claim.user})"
+    if not place.mig and has_unexplained_work(place.gpu):
+        return "it is busy with work that cannot be seen from here"
+    return _occupation(place) if size is None else _lack_of_room(place, size)
+
+
+def looks_free(place: Place) -> bool:
+    """Where the source lists no processes at all, an empty and idle GPU has the benefit of the doubt."""
+    if place.gpu.processes is None and place.gpu.unavailable.get("processes") == NOT_IN_SOURCE:
+        is_empty = (place.device.memory_used_bytes or 0) < SMALLEST_CONTEXT
+        return is_empty and obstacle(place._replace(gpu=replace(place.gpu, processes=()))) is None
+    return obstacle(place) is None
+
+
+def _unsoundness(place: Place) -> str | None:
+    gpu = place.gpu
+    if gpu.state != "ok":
+        return f"it is {gpu.state}"
+    if gpu.processes is None or gpu.processes_partial or gpu.reading_age_seconds:
+        return "its processes cannot be read"
+    # Unified memory has no figures of its own, and is none the worse for it.
+    if place.capacity is None and (place.mig or gpu.unavailable.get("memory_free_bytes") != "not-supported"):
+        return "its memory cannot be read"
+    if fault := next(hardware_faults(gpu), None):
+        return f"it has a hardware error: {fault}"
+    if gpu.compute_mode == "prohibited":
+        return "compute is prohibited on it"
+    return "it is in MIG mode" if gpu.mig_enabled and not place.mig else None
+
+
+def _occupation(place: Place) -> str | None:
+    """A desktop does not count."""
+    if any(process.computes and not (process.name or "").startswith(DESKTOP) for process in place.processes):
+        return "it is in use"
+    unowned = (place.device.memory_used_bytes or 0) - sum(p.gpu_memory_bytes or 0 for p in place.processes)
+    if _is_large(unowned, place.device.memory_total_bytes):
+        return f"{size_text(unowned)} are used by no visible process"
+    return None
+
+
+def _lack_of_room(place: Place, size: int) -> str | None:
+    is_taken = place.claims or any(process.computes for process in place.processes)
+    has_mps = any(process.mps_role == "server" for process in place.processes)
+    if (place.gpu.compute_mode or "").startswith("exclusive") and is_taken and not has_mps:
+        return "it is in exclusive mode, and taken"
+    if place.spare is None:
+        return "its free memory is unknown"
+    if place.spare >= size:
+        return None
+    return f"only {size_text(place.spare)} are free" + (" of claims" if place.claims else "")
+
+
+def _is_large(size: int, total: int | None) -> bool:
+    return size >= max(LEAST_UNEXPLAINED, LEAST_UNEXPLAINED_SHARE * (total or 0))

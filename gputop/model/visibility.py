@@ -1,0 +1,44 @@
+"""CUDA_VISIBLE_DEVICES, read as CUDA reads it. Indices are taken for NVML's."""
+
+import re
+from collections.abc import Sequence
+
+from gputop.model import Gpu
+from gputop.model.availability import Place
+
+VARIABLE = "CUDA_VISIBLE_DEVICES"
+WAYS_TO_HIDE = ("", "none", "nodevfiles", "void", "cpu")
+
+
+def hides_on_purpose(value: str) -> bool:
+    """As opposed to a value that tries to name a GPU."""
+    value = value.strip("\"' ").lower()
+    return value in WAYS_TO_HIDE or value.startswith("-")
+
+
+def visible(value: str, gpus: Sequence[Gpu]) -> list[Place]:
+    """The first entry that names nothing ends the list, and one that is repeated empties it."""
+    entries = [entry.strip() for entry in value.split(",")]
+    places: list[Place] = []
+    for entry in entries:
+        same_style = entry[:1].isdecimal() == entries[0][:1].isdecimal()
+        if not same_style or len(named := _named(entry, gpus)) != 1:
+            break
+        if named[0] in places:
+            return []
+        places += named
+    return places
+
+
+def _named(entry: str, gpus: Sequence[Gpu]) -> list[Place]:
+    if index := re.match(r"[0-9]{1,9}", entry):
+        return [Place(gpu) for gpu in gpus if gpu.index == int(index[0])]
+    if entry.startswith("GPU-"):
+        return [Place(gpu) for gpu in gpus if (gpu.uuid or "").startswith(entry)]
+    return [
+        Place(gpu, mig)
+        for gpu in gpus
+        for mig in gpu.mig_devices
+        if entry == f"MIG-{gpu.uuid}/{mig.gpu_instance_id}/{mig.compute_instance_id}"
+        or (entry.startswith("MIG-") and (mig.uuid or "").startswith(entry))
+    ]

@@ -1,0 +1,1 @@
+"""Cells, tables and charts, which know nothing of GPUs."""

@@ -1,0 +1,58 @@
+"""Gauges, and history on a fixed scale of 0 to 100."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+from gputop.base.units import duration_text
+from gputop.history import GAP, TRACE_STEPS, Trace
+from gputop.view.draw.ink import Ink, Line, gap, spread
+
+FILLED, UNOWNED, EMPTY, UNMEASURED = "■", "▒", "─", "·"
+EIGHTHS = " ▁▂▃▄▅▆▇█"
+
+Part = tuple[float, str, Ink]
+"""A share of a bar in percent, its letter and its ink."""
+
+
+def bar(parts: Iterable[Part], cells: int) -> Line:
+    """The parts side by side. Any use at all shows, and only a full bar looks full."""
+    line: Line = []
+    percent = drawn = 0.0
+    for share, letter, ink in parts:
+        percent += share
+        end = min(max(round(percent * cells / 100), 1 if percent else 0), cells - (percent < 95))
+        if end > drawn:
+            line.append((letter * int(end - drawn), ink))
+            drawn = end
+    return [*line, (EMPTY * int(cells - drawn), "dim")]
+
+
+def gauge(percent: float | None, cells: int, ink: Ink = "good") -> Line:
+    return [(" " * cells, "plain")] if percent is None else bar([(percent, FILLED, ink)], cells)
+
+
+def chart(trace: Trace, cells: int, height: int, ink: Ink) -> list[Line]:
+    """The newest step is at the right. A measured 0 is a low line, and a gap is dotted."""
+    shown = trace[-cells:].rjust(cells, bytes([GAP])).decode("latin-1") if cells > 0 else ""
+    return [[(shown.translate(_letters(height, level)), ink)] for level in reversed(range(height))]
+
+
+@cache
+def _letters(height: int, level: int) -> str:
+    """For one line of a chart, the letter of each value."""
+    eighths = (max(round(value * height * 8 / 100), 1) - 8 * level for value in range(101))
+    return "".join(EIGHTHS[min(max(count, 0), 8)] for count in eighths).ljust(GAP + 1, " " if level else UNMEASURED)
+
+
+def captioned_charts(
+    charts: Sequence[tuple[str, Line, Trace]], cells: int, height: int, step_seconds: float
+) -> list[Line]:
+    """Side by side, each under its name and its present value."""
+    each = max(cells // len(charts) - 2, 1)
+    period: Line = [(f" last {duration_text(min(each, TRACE_STEPS) * step_seconds)}", "dim")]
+    inks: tuple[Ink, ...] = ("load", "fill")
+    columns = [
+        [spread([(f"{name} ", "dim"), *value], period, each), *chart(trace, each, height, inks[number % 2])]
+        for number, (name, value, trace) in enumerate(charts)
+    ]
+    return [[span for part in parts for span in (gap(2), *part)] for parts in zip(*columns, strict=True)]

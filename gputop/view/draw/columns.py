@@ -1,0 +1,79 @@
+"""Tables that drop whole columns, the least important first, to fit a width."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import dropwhile
+from typing import Generic, TypeVar
+
+from gputop.view.draw.ink import Ink, Line, fit, gap
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Column(Generic[Item]):
+    """`cell` gets the item and the column's width, which may grow to `widest`.
+
+    A column of priority 0 is the last to be dropped, and one of width 0 is never shown.
+    """
+
+    heading: str
+    width: int
+    priority: int
+    cell: Callable[[Item, int], Line]
+    right: bool = False
+    widest: int = 0
+
+
+class Grid(Generic[Item]):
+    def __init__(self, columns: Sequence[Column[Item]], cells: int) -> None:
+        kept = [column for column in columns if column.width]
+        while len(kept) > 1 and _span(kept, 1) > cells:
+            kept.remove(max(reversed(kept), key=lambda column: column.priority))
+        self._between = 2 if _span(kept, 3) <= cells else 1
+        spare = cells - _span(kept, self._between)
+        growing = sorted((column for column in kept if column.widest), key=lambda column: column.widest)
+        for served, column in enumerate(growing):
+            extra = max(min(spare // (len(growing) - served), column.widest - column.width), 0)
+            kept[kept.index(column)] = replace(column, width=column.width + extra)
+            spare -= extra
+        self.columns = kept
+
+    def header(self, marked: str = "", mark: str = "") -> Line:
+        """The column with the heading `marked` stands out, and carries `mark`."""
+
+        def heading(column: Column[Item]) -> Line:
+            ink: Ink = "strong" if column.heading == marked else "dim"
+            return [(column.heading + (mark if column.heading == marked else ""), ink)]
+
+        return self._line(map(heading, self.columns))
+
+    def row(self, item: Item) -> Line:
+        return self._line(column.cell(item, column.width) for column in self.columns)
+
+    def summary(self, title: Line, cells: Mapping[str, Line]) -> Line:
+        """Cells by their heading. The title takes the place of the columns before the first of them."""
+        rest = list(dropwhile(lambda column: column.heading not in cells, self.columns))
+        line = fit(title, _span(self.columns[: len(self.columns) - len(rest)], self._between))
+        for column in rest:
+            line = [*line, gap(self._between), *fit(cells.get(column.heading, []), column.width, right=column.right)]
+        return line
+
+    def heading_at(self, x: int) -> str | None:
+        for column in self.columns:
+            x -= column.width + self._between
+            if x < 0:
+                return column.heading
+        return None
+
+    def _line(self, cells: Iterator[Line]) -> Line:
+        line: Line = []
+        between = gap(self._between)
+        for column, cell in zip(self.columns, cells, strict=True):
+            line += fit(cell, column.width, right=column.right)
+            line.append(between)
+        return line[:-1]
+
+
+def _span(columns: Sequence[Column[Item]], between: int) -> int:
+    return sum(column.width + between for column in columns) - between

@@ -1,0 +1,80 @@
+"""Lines of text, each part with a meaning that `Look` turns into a colour."""
+
+from collections.abc import Iterable
+from operator import itemgetter
+from typing import Literal
+
+from gputop.base import text
+from gputop.model import Severity
+
+Ink = Literal[
+    "plain", "dim", "strong", "accent", "good", "warning", "critical", "selected", "badge", "load", "fill",
+    "job0", "job1", "job2", "job3", "job4", "job5",
+]  # fmt: skip
+Span = tuple[str, Ink]
+Line = list[Span]
+
+JOB_INKS: tuple[Ink, ...] = ("job0", "job1", "job2", "job3", "job4", "job5")
+SEVERITY_INKS: dict[Severity, Ink] = {"critical": "critical", "warning": "warning", "info": "accent"}
+UNKNOWN: Line = [("-", "dim")]
+
+_WORDS = itemgetter(0)
+
+
+def gap(cells: int) -> Span:
+    return " " * cells, "plain"
+
+
+def width(line: Line) -> int:
+    words = "".join(map(_WORDS, line))
+    return len(words) if words.isascii() else text.width(words)
+
+
+def fit(line: Line, cells: int, *, right: bool = False) -> Line:
+    """Exactly so wide: padded, or cut with an ellipsis."""
+    spare = cells - width(line)
+    if spare == 0:
+        return line
+    if spare > 0:
+        return [gap(spare), *line] if right else [*line, gap(spare)]
+    kept: Line = []
+    for words, ink in line:
+        if text.width(words) >= cells:
+            cut = text.head(words, cells - 1) + text.ELLIPSIS if cells > 0 and words.strip() else ""
+            return [*kept, (cut, ink), gap(cells - text.width(cut))]
+        kept.append((words, ink))
+        cells -= text.width(words)
+    return kept
+
+
+def spread(left: Line, right: Line, cells: int, filler: Span = (" ", "plain")) -> Line:
+    """One part at each end. The left one gives way."""
+    room = max(cells - width(right), 0)
+    spare = room - width(left)
+    return [*left, (filler[0] * spare, filler[1]), *right] if spare >= 0 else fit(fit(left, room) + right, cells)
+
+
+def joined(parts: Iterable[Line], cells: int | None = None, between: int = 2) -> Line:
+    """The parts that are not empty, and with `cells` only as many as fit."""
+    line: Line = []
+    for part in filter(None, parts):
+        longer = [*line, gap(between), *part] if line else part
+        if cells is not None and line and width(longer) > cells:
+            break
+        line = longer
+    return line
+
+
+def inked(line: Line, ink: Ink) -> Line:
+    return [("".join(map(_WORDS, line)), ink)]
+
+
+def amount(value: float | None, unit: str, ink: Ink = "plain") -> Line:
+    return UNKNOWN if value is None else [(f"{value:.0f}", ink), (unit, "dim")]
+
+
+def paragraph(words: str, cells: int, ink: Ink = "plain", lead: Line | None = None) -> list[Line]:
+    """Wrapped text, with `lead` before the first line and as much space before the others."""
+    indent = width(lead or [])
+    first, *rest = text.wrap(words, max(cells - indent, 1))
+    return [[*(lead or []), (first, ink)], *([gap(indent), (part, ink)] for part in rest)]

@@ -1,0 +1,1 @@
+"""What fills the screen between the status line and the key bar."""

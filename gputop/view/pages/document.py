@@ -1,0 +1,99 @@
+"""A page that scrolls, and whose code can be copied."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+
+from gputop.base.text import counted
+from gputop.view.draw.ink import Line, fit, paragraph, spread
+from gputop.view.parts.alerts import Alert, Passage, in_full
+from gputop.view.state import Board, Hint, Page, hints_that_apply, moved, scrolled
+
+PROSE_WIDTH = 120
+LABEL_WIDTH = 22
+
+
+class Document(Page):
+    def __init__(self, board: Board) -> None:
+        super().__init__(board)
+        self._top = 0
+        self._height = self._length = 1
+        self._code: list[tuple[range, str]] = []
+        self._chosen = 0
+
+    @abstractmethod
+    def passages(self, width: int) -> Iterable[Passage]: ...
+
+    def hints(self) -> Sequence[Hint]:
+        return hints_that_apply(
+            ("Esc", "back", True),
+            ("c", "copy the marked code", bool(self._code)),
+            ("Tab", "mark the next", len(self._code) > 1),
+            ("j k", "scroll", self._length > self._height),
+        )
+
+    def press(self, key: str) -> bool:
+        if (top := moved(key, self._top, self._length, self._height)) is not None:
+            self._scroll_to(top)
+        elif key in ("tab", "shift+tab") and self._code:
+            self._chosen = (self._chosen + (1 if key == "tab" else -1)) % len(self._code)
+            lines = self._code[self._chosen][0]
+            self._top = scrolled(self._top, max(lines[0] - 1, 0), lines[-1], self._height, self._length)
+        elif key == "c" and self._code:
+            code = self._code[self._chosen][1]
+            self.board.copy(code)
+            self.board.say(f"Sent {counted(len(code.splitlines()), 'line')} to your terminal's clipboard.", "good")
+        else:
+            return False
+        return True
+
+    def click(self, x: int, y: int) -> None:
+        self._chosen = next((n for n, (lines, _) in enumerate(self._code) if self._top + y in lines), self._chosen)
+
+    def wheel(self, x: int, y: int, lines: int) -> None:
+        self._scroll_to(self._top + lines)
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        lines: list[Line] = []
+        self._code = []
+        for passage in self.passages(width):
+            if passage.code:
+                self._code.append((range(len(lines), len(lines) + len(passage.lines)), passage.code))
+            lines += passage.lines
+        self._height, self._length = max(height, 1), len(lines)
+        self._top = scrolled(self._top, self._top, self._top, self._height, self._length)
+        self._chosen = min(self._chosen, max(len(self._code) - 1, 0))
+        for y in self._code[self._chosen][0] if self._code else ():
+            (margin, _), *rest = lines[y]
+            lines[y] = [(f"{margin[2:]}│ ", "strong"), *rest]
+        shown = lines[self._top : self._top + height]
+        if shown and self._top + height < len(lines):
+            shown[-1] = spread(shown[-1], [(" ▼", "accent")], width)
+        return shown
+
+    def _scroll_to(self, top: int) -> None:
+        """The mark keeps to code that is in sight, if any is."""
+        self._top = scrolled(top, top, top, self._height, self._length)
+        in_sight = [n for n, (lines, _) in enumerate(self._code) if self._top <= lines[0] < self._top + self._height]
+        if in_sight and self._chosen not in in_sight:
+            self._chosen = in_sight[0]
+
+
+def section(title: str, lines: Sequence[Line]) -> Passage:
+    """Nothing if it has no lines."""
+    return Passage([[], [(title, "accent")], *lines] if lines else [])
+
+
+def labelled(facts: Iterable[tuple[str, object]], width: int, label_width: int = LABEL_WIDTH) -> list[Line]:
+    """A wrapped line for each fact that has a value."""
+    return [
+        line
+        for label, value in facts
+        if value is not None
+        for line in paragraph(str(value), width, lead=fit([(f"  {label} ", "dim")], max(label_width, len(label) + 3)))
+    ]
+
+
+def finding_passages(alerts: Iterable[Alert], width: int) -> Iterator[Passage]:
+    for alert in alerts:
+        yield Passage([[]])
+        yield from in_full(alert, min(width - 2, PROSE_WIDTH))

@@ -1,0 +1,171 @@
+"""Many hosts: a row for each, and with room, all their GPUs and processes below."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from gputop.base import text
+from gputop.base.units import duration_text, percent_of
+from gputop.findings import SEVERITIES
+from gputop.model import Finding, Snapshot
+from gputop.model.availability import looks_free, places_of
+from gputop.view.draw.charts import gauge
+from gputop.view.draw.columns import Column, Grid
+from gputop.view.draw.ink import Line, amount, fit, inked, spread
+from gputop.view.pages.overview import Overview
+from gputop.view.parts.alerts import Alert
+from gputop.view.parts.readings import short_name
+from gputop.view.parts.search import Search
+from gputop.view.state import Board, Hint, Page, moved, scrolled
+
+ROOM_FOR_PROCESSES = 8
+SORTS: dict[str, Callable[["HostRow"], int]] = {
+    "HOST": lambda row: 0,
+    "FREE": lambda row: -row.free,
+    "WORST FINDING": lambda row: SEVERITIES.index(row.worst.severity) if row.worst else len(SEVERITIES),
+}
+
+
+class HostRow(NamedTuple):
+    snapshot: Snapshot
+    free: int
+    places: int
+    model: str
+    load: float | None
+    memory: float | None
+
+    @property
+    def worst(self) -> Finding | None:
+        return next(iter(self.snapshot.findings), None)
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> "HostRow":
+        places, gpus = places_of(snapshot.gpus), snapshot.gpus
+        loads = [gpu.utilization_percent for gpu in gpus if gpu.utilization_percent is not None]
+        sized = [gpu for gpu in gpus if gpu.memory_used_bytes is not None]
+        used, total = sum(g.memory_used_bytes or 0 for g in sized), sum(g.memory_total_bytes or 0 for g in sized)
+        models = ", ".join(dict.fromkeys(filter(None, map(short_name, gpus))))
+        load = sum(loads) / len(loads) if loads else None
+        return cls(snapshot, sum(map(looks_free, places)), len(places), models, load, percent_of(used, total))
+
+
+class Fleet(Page):
+    def __init__(self, board: Board, grouping: str) -> None:
+        super().__init__(board)
+        self._grouping = grouping
+        self._together = Overview(board, grouping)
+        self._search = Search()
+        self._sort = "HOST"
+        self._known: dict[str, HostRow] = {}
+        self._rows: list[HostRow] = []
+        self._selected = self._top = 0
+        self._height = 1
+        self._grid: Grid[HostRow] = Grid([], 0)
+
+    def hints(self) -> Sequence[Hint]:
+        return self._search.hints(
+            [("Enter", "open host"), ("Tab", "all together"), ("a", "findings"), ("/", "filter"), ("<>", "sort")]
+        )
+
+    def press(self, key: str) -> bool:
+        if self._search.press(key):
+            self._rows, self._selected = [], 0
+        elif (position := moved(key, self._selected, len(self._rows), self._height)) is not None:
+            self._selected = position
+        elif key in ("<", ">"):
+            headings = list(SORTS)
+            self._sort = headings[(headings.index(self._sort) + (1 if key == ">" else -1)) % len(headings)]
+        elif key == "enter" and self._rows:
+            self.board.open(Overview(self.board, self._grouping, host=self._rows[self._selected].snapshot.host))
+        elif key == "tab":
+            self.board.open(self._together)
+        else:
+            return False
+        return True
+
+    def paste(self, text: str) -> None:
+        self._search.paste(text)
+
+    def click(self, x: int, y: int) -> None:
+        if y == 0:
+            heading = self._grid.heading_at(x) or ""
+            self._sort = heading if heading in SORTS else self._sort
+        elif y > self._height:
+            self.press("tab")
+        elif (position := self._top + y - 1) == self._selected:
+            self.press("enter")
+        elif position < len(self._rows):
+            self._selected = position
+
+    def wheel(self, x: int, y: int, lines: int) -> None:
+        self._selected = max(min(self._selected + lines, len(self._rows) - 1), 0)
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        self._arrange()
+        known = list(self._known.values())
+        has_room = len(known) + sum(row.places for row in known) + ROOM_FOR_PROCESSES + 3 <= height
+        self._height = len(known) if has_room else max(height - 1, 1)
+        self._grid = _grid(known, width)
+        top = self._top = scrolled(self._top, self._selected, self._selected, self._height, len(self._rows))
+        lines = [self._grid.row(row) for row in self._rows[top : top + self._height]]
+        if lines:
+            lines[self._selected - top] = inked(fit(lines[self._selected - top], width), "selected")
+        else:
+            lines = [[(f"No host matches {self._search.text!r}.", "dim")]]
+        count: Line = [
+            (f" {sum(row.free for row in self._rows)} free on {text.counted(len(self._rows), 'host')}", "dim")
+        ]
+        lines = [spread(self._grid.header(self._sort), count, width), *lines]
+        if has_room and any(row.places for row in known):
+            lines += [[]] * (self._height + 2 - len(lines))
+            lines += self._together.draw(width, height - len(lines), has_focus=False)
+        return lines[-height:] if height < 2 else lines
+
+    def _arrange(self) -> None:
+        """A host's row is made anew only with a new snapshot, so that a key costs little among a thousand."""
+        selected = self._rows[self._selected].snapshot.host if self._rows else None
+        self._known = {
+            s.host: row if (row := self._known.get(s.host)) and row.snapshot is s else HostRow.of(s)
+            for s in self.board.snapshots
+        }
+        words = self._search.text.casefold().split()
+        rows = [row for row in self._known.values() if not words or _matches(row, words)]
+        self._rows = sorted(rows, key=SORTS[self._sort])
+        hosts = [row.snapshot.host for row in self._rows]
+        self._selected = hosts.index(selected) if selected in hosts else max(min(self._selected, len(hosts) - 1), 0)
+
+
+def _matches(row: HostRow, words: list[str]) -> bool:
+    known = " ".join([row.snapshot.host, row.model, *(finding.id for finding in row.snapshot.findings)]).casefold()
+    return all(word in known for word in words)
+
+
+def _grid(rows: Sequence[HostRow], cells: int) -> Grid[HostRow]:
+    def widest(names: set[str], most: int) -> int:
+        return min(max(map(text.width, {"MODEL", *names})), most)
+
+    columns: list[Column[HostRow]] = [
+        Column("HOST", widest({r.snapshot.host for r in rows}, 28), 0, lambda r, _: [(r.snapshot.host, "strong")]),
+        Column("FREE", 7, 1, _free, right=True),
+        Column("MODEL", widest({row.model for row in rows}, 16), 4, lambda row, _: [(row.model, "plain")]),
+        Column("UTIL", 4, 3, lambda row, _: amount(row.load, "%"), right=True),
+        Column("", 10, 6, lambda row, cells: gauge(row.load, cells)),
+        Column("MEM", 4, 5, lambda row, _: amount(row.memory, "%"), right=True),
+        Column(" ", 10, 7, lambda row, cells: gauge(row.memory, cells, "accent")),
+        Column("WORST FINDING", 32, 2, _worst, widest=1000),
+    ]
+    return Grid(columns, cells)
+
+
+def _free(row: HostRow, _: int) -> Line:
+    if not row.places:
+        return [("down", "critical")] if row.worst else [("…", "dim")]
+    return [(str(row.free), "good" if row.free else "plain"), (f" of {row.places}", "dim")]
+
+
+def _worst(row: HostRow, _: int) -> Line:
+    if (age := min((gpu.reading_age_seconds for gpu in row.snapshot.gpus), default=0)) >= 1:
+        return [(f"last heard {duration_text(age)} ago", "warning")]
+    if row.worst is None:
+        return [] if row.places else [("connecting", "dim")]
+    summary = row.worst.summary.removeprefix(f"{row.snapshot.host} could not be read: ")
+    return [*Alert(row.worst).label(), (summary[:1000], "plain")]

@@ -1,0 +1,100 @@
+"""All about one GPU."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from gputop.model import Gpu, Traffic
+from gputop.model.availability import obstacle
+from gputop.model.fields import GPU_FIELDS, TRAFFIC_FIELDS, Field
+from gputop.monitor import Observation
+from gputop.view.draw.charts import captioned_charts
+from gputop.view.draw.ink import Line, amount, fit, joined
+from gputop.view.pages.document import Document, finding_passages, labelled, section
+from gputop.view.parts import readings
+from gputop.view.parts.alerts import Alert, Passage
+from gputop.view.parts.claim_lines import claim_lines
+from gputop.view.parts.process_rows import clients_under_servers, process_grid, rows_of
+from gputop.view.parts.readings import Card, cards_of
+from gputop.view.state import Board, Hint
+
+CHART_HEIGHT = 4
+ROOMY = 100
+LABEL_WIDTH, READING_WIDTH = 23, 39
+IDENTITY = ("name", "uuid", "bus_id", "compute_mode", "clock_event_reasons")  # too long for a column
+
+
+class GpuPage(Document):
+    def __init__(self, board: Board, card: Card) -> None:
+        super().__init__(board)
+        self._host, self._index = card.host, card.gpu.index
+        self._traffic: Traffic | None = None
+
+    def hints(self) -> Sequence[Hint]:
+        return [*super().hints(), ("Left Right", "other GPUs")]
+
+    def press(self, key: str) -> bool:
+        observation = self.board.observation_of(self._host)
+        indices = [gpu.index for gpu in observation.snapshot.gpus] if observation else []
+        if key not in ("left", "right") or self._index not in indices:
+            return super().press(key)
+        self._index = indices[(indices.index(self._index) + (1 if key == "right" else -1)) % len(indices)]
+        self._traffic = None
+        return True
+
+    def passages(self, width: int) -> Iterator[Passage]:
+        observation = self.board.observation_of(self._host)
+        cards = [card for card in cards_of([observation] if observation else []) if card.gpu.index == self._index]
+        if observation is None or not cards:
+            yield Passage([[(f"GPU {self._index} is no longer shown.", "warning")]])
+            return
+        card, gpu, reason = cards[0], cards[0].gpu, obstacle(cards[0].place)
+        title: Line = [(f"GPU {gpu.index}, {readings.short_name(gpu)}", "strong")]
+        yield Passage(
+            [joined([title, readings.status(card), [(reason, "dim")] if reason and not gpu.processes else []])]
+        )
+        yield Passage(_charts(card, width, observation.history.step_seconds))
+        yield section("Readings", self._readings(gpu, width))
+        parts = ((part.profile or "", f"{part.uuid}") for part in gpu.mig_devices)
+        yield section("MIG devices", labelled(parts, width))
+        yield section("Claims", claim_lines([replace(observation.snapshot, gpus=(gpu,))], brief=False))
+        yield section("Processes", _processes(observation, gpu, width))
+        yield from finding_passages(map(Alert, card.findings), width)
+
+    def _readings(self, gpu: Gpu, width: int) -> list[Line]:
+        def of_gpu(field: Field) -> Line:
+            return _reading(field, getattr(gpu, field.name), gpu.unavailable.get(field.name, "unknown"))
+
+        cells = [of_gpu(field) for field in GPU_FIELDS if field.name not in IDENTITY]
+        if self.board.machine:
+            traffic = self._traffic = self._traffic if self.board.is_paused else self.board.machine.traffic(gpu)
+            reason = "unavailable" if traffic else "measuring"
+            cells[:0] = [_reading(field, traffic and getattr(traffic, field.name), reason) for field in TRAFFIC_FIELDS]
+        height = -(-len(cells) // max(width // READING_WIDTH, 1))
+        columns = [[span for cell in cells[y::height] for span in fit(cell, READING_WIDTH)] for y in range(height)]
+        return [*(of_gpu(field) for field in GPU_FIELDS if field.name in IDENTITY), *columns]
+
+
+def _reading(field: Field, value: object, reason: str) -> Line:
+    label = f"  {field.label}".ljust(LABEL_WIDTH)
+    return [(label, "dim"), (reason.replace("-", " "), "dim") if value is None else (field.unit.show(value), "plain")]
+
+
+def _charts(card: Card, width: int, step_seconds: float) -> list[Line]:
+    gpu, track = card.gpu, card.track
+    charts = [
+        ("Utilization", amount(gpu.utilization_percent, "%"), track.utilization),
+        ("Memory", readings.memory_text(card), track.memory),
+        ("Power", readings.power(gpu), track.power),
+        ("Temperature", readings.temperature(gpu), track.temperature),
+    ]
+    if width < ROOMY:  # a small window is better spent on the readings
+        return captioned_charts(charts[:2], width, CHART_HEIGHT // 2, step_seconds)
+    return [
+        line for pair in (charts[:2], charts[2:]) for line in captioned_charts(pair, width, CHART_HEIGHT, step_seconds)
+    ]
+
+
+def _processes(observation: Observation, gpu: Gpu, width: int) -> list[Line]:
+    rows = [row for row in rows_of([observation.snapshot]) if row.gpu is gpu]
+    grid = process_grid(rows, width)
+    return [grid.header(), *map(grid.row, clients_under_servers(rows))] if rows else []

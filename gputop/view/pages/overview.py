@@ -1,0 +1,149 @@
+"""The first page: GPUs, the worst findings and the process table."""
+
+from collections.abc import Sequence
+
+from gputop.monitor import Observation
+from gputop.view.draw.ink import Line
+from gputop.view.pages.findings import FindingsPage
+from gputop.view.pages.gpu import GpuPage
+from gputop.view.pages.process import ProcessPage
+from gputop.view.pages.signal_dialog import ask_to_signal
+from gputop.view.parts import alerts
+from gputop.view.parts.claim_lines import claim_lines
+from gputop.view.parts.gpu_area import GpuArea
+from gputop.view.parts.layout import Content, plan
+from gputop.view.parts.ordering import Order
+from gputop.view.parts.readings import Card, cards_of
+from gputop.view.parts.search import Search
+from gputop.view.parts.table import Table
+from gputop.view.state import Board, Hint, Page, hints_that_apply, moved
+
+MOST_ALERTS = 20
+
+
+class Overview(Page):
+    def __init__(self, board: Board, grouping: str, host: str | None = None) -> None:
+        super().__init__(board)
+        self.host = host
+        self.table = Table(Order(grouping=grouping))
+        self._gpus = GpuArea()
+        self._search = Search()
+        self._observations: Sequence[Observation] = ()
+        self._cards: list[Card] = []
+        self._alerts_top = self._table_top = 0
+
+    def hints(self) -> Sequence[Hint]:
+        if self._gpus.selected is not None:
+            return [("Enter", "details"), ("Tab", "processes"), ("h", "power and heat"), ("a", "findings")]
+        grouping = self.table.order.grouping
+        return self._search.hints(
+            [
+                *hints_that_apply(("Esc", "hosts", self is not self.board.pages[0] and not self._search.text)),
+                ("Enter", "details"),
+                ("a", "findings"),
+                ("/", "filter"),
+                ("g", "group" if grouping == "none" else f"by {grouping}"),
+                ("<>", "sort"),
+                *hints_that_apply(("x", "signal", self.board.can_signal)),
+                ("Tab", "GPUs"),
+                ("h", "power and heat"),
+                ("Space", "pause"),
+            ]
+        )
+
+    def press(self, key: str) -> bool:
+        self._catch_up()
+        if key == "/":
+            self._gpus.selected = None
+        if self._gpus.selected is None and self._search.press(key):
+            self.table.reorder(self.table.order._replace(search=self._search.text))
+            return True
+        if key in ("tab", "shift+tab"):
+            self._gpus.selected = 0 if self._gpus.selected is None and self._cards else None
+        elif key == "h":
+            self._gpus.heat = not self._gpus.heat
+        elif cards := [card for card in self._cards if str(card.gpu.index) == key]:
+            self.board.open(GpuPage(self.board, cards[0]))
+        else:
+            return self._press_in_table(key) if self._gpus.selected is None else self._press_in_gpus(key)
+        return True
+
+    def paste(self, text: str) -> None:
+        self._search.paste(text)
+        self.table.reorder(self.table.order._replace(search=self._search.text))
+
+    def click(self, x: int, y: int) -> None:
+        if y >= self._table_top:
+            self._gpus.selected = None
+            if self.table.click(x, y - self._table_top):
+                self._press_in_table("enter")
+        elif y >= self._alerts_top:
+            self.board.open(FindingsPage(self.board))
+        elif (number := self._gpus.card_at(x, y)) is not None:
+            self.board.open(GpuPage(self.board, self._cards[number]))
+
+    def wheel(self, x: int, y: int, lines: int) -> None:
+        if y < self._alerts_top and self._gpus.can_scroll:
+            self._gpus.scroll(lines)
+        else:
+            self.table.wheel(lines)
+
+    def draw(self, width: int, height: int, *, has_focus: bool = True) -> list[Line]:
+        self._catch_up()
+        found = alerts.alerts_of(self.board.snapshots)
+        if not self._cards:
+            self._alerts_top = self._table_top = 0
+            return _without_gpus(found, width)
+        content = Content(
+            mig_counts=[len(card.gpu.mig_devices) for card in self._cards],
+            alerts=len(found),
+            alert_lines=sum(len(alerts.with_fix(alert, width)) for alert in found[:MOST_ALERTS]),
+            rows=self.table.row_count,
+        )
+        claims = claim_lines(self.board.snapshots, brief=True)[: height // 8]
+        layout = plan(width, height - len(claims), content)
+        lines = self._gpus.draw(self._cards, layout, width, self._observations[0].history.step_seconds)
+        air: list[Line] = [[]] if layout.table > len(self.table.entries) + 3 else []
+        self._alerts_top = len(lines)
+        if brief := alerts.in_brief(found, width, layout.alerts) + claims:
+            lines += [*air, *brief]
+        lines += air
+        self._table_top = len(lines)
+        return lines + self.table.draw(width, height - len(lines), has_focus=has_focus and self._gpus.selected is None)
+
+    def _catch_up(self) -> None:
+        if self._observations is not self.board.observations:
+            self._observations, self._cards = self.board.observations, cards_of(self.board.observations)
+            self.table.update(self.board.snapshots)
+            if self._gpus.selected is not None:
+                self._gpus.selected = min(self._gpus.selected, len(self._cards) - 1) if self._cards else None
+
+    def _press_in_table(self, key: str) -> bool:
+        row = self.table.selected
+        if key == "enter" and row:
+            self.board.open(ProcessPage(self.board, row))
+        elif key in ("x", "f9") and row:
+            ask_to_signal(self.board, row)
+        else:
+            return self.table.press(key)
+        return True
+
+    def _press_in_gpus(self, key: str) -> bool:
+        assert self._gpus.selected is not None
+        along = {"left": "up", "right": "down"}.get(key, key)
+        if (number := moved(along, self._gpus.selected, len(self._cards), page=8)) is not None:
+            self._gpus.selected = number
+        elif key == "enter":
+            self.board.open(GpuPage(self.board, self._cards[self._gpus.selected]))
+        elif key == "escape":
+            self._gpus.selected = None
+        else:
+            return False
+        return True
+
+
+def _without_gpus(found: Sequence[alerts.Alert], width: int) -> list[Line]:
+    lines: list[Line] = [[]]
+    for alert in found[:MOST_ALERTS]:
+        lines += [*(line for passage in alerts.in_full(alert, width) for line in passage.lines), []]
+    return [*lines, [("Trying again…" if found else "Starting…", "dim")]]

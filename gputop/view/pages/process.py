@@ -1,0 +1,98 @@
+"""All about one process."""
+
+from collections.abc import Iterator, Sequence
+
+from gputop.base.units import duration_text, mebibytes, percent_of
+from gputop.findings.wording import who
+from gputop.model import Gpu, Process, ProcessDetails
+from gputop.model.fields import PROCESS_FIELDS
+from gputop.monitor import Observation
+from gputop.view.draw.charts import captioned_charts
+from gputop.view.draw.ink import Line, amount
+from gputop.view.pages.document import Document, finding_passages, labelled, section
+from gputop.view.pages.signal_dialog import ask_to_signal
+from gputop.view.parts.alerts import Alert, Passage
+from gputop.view.parts.process_rows import Row, kind
+from gputop.view.parts.readings import short_name
+from gputop.view.state import Board, Hint, hints_that_apply
+
+CHART_HEIGHT = 3
+
+
+class ProcessPage(Document):
+    def __init__(self, board: Board, row: Row) -> None:
+        super().__init__(board)
+        self._row = row
+        self._details: ProcessDetails | None = None
+
+    def hints(self) -> Sequence[Hint]:
+        return [*super().hints(), *hints_that_apply(("x", "signal", self.board.can_signal))]
+
+    def press(self, key: str) -> bool:
+        if key not in ("x", "f9"):
+            return super().press(key)
+        ask_to_signal(self.board, self._row)
+        return True
+
+    def passages(self, width: int) -> Iterator[Passage]:
+        observation = self.board.observation_of(self._row.snapshot.host)
+        key = self._row.process.key
+        places = [(gpu, p) for gpu, p in observation.snapshot.placements() if p.key == key] if observation else []
+        if observation and places:
+            self._row = self._row._replace(snapshot=observation.snapshot, process=places[0][1])
+        process = self._row.process
+        if self.board.machine and places and process.user:
+            self._details = self.board.machine.details(process) or self._details
+
+        yield Passage([[(who(process), "strong"), ("" if places else "  is no longer on a GPU", "warning")]])
+        yield Passage(labelled(self._facts(process), width - 2))
+        if observation:
+            yield from (section(_title(gpu), _charts(observation, gpu, p, width)) for gpu, p in places)
+        yield section("GPU settings at its start", _settings(process, width - 2))
+        ancestors = self._details.ancestors if self._details else ()
+        yield section("Ancestors", labelled(((str(pid), command) for pid, command in ancestors), width - 2, 11))
+        yield from finding_passages((Alert(f) for f in self._row.snapshot.findings if f.pid == process.pid), width)
+
+    def _facts(self, process: Process) -> Iterator[tuple[str, object]]:
+        details, software, age = self._details, process.software, self._row.age
+        yield "Command", (details and details.command) or process.command or "not visible from here"
+        yield "Directory", details and (details.working_directory or "closed to you")
+        if process.start_time and age is not None:
+            yield "Started", f"{process.start_time.astimezone():%Y-%m-%d %H:%M:%S}, {duration_text(age)} ago"
+        yield "Framework", process.framework and f"{process.framework} {(software and software.version) or ''}"
+        yield "CUDA libraries", ", ".join((software and software.cuda_libraries) or ()) or None
+        yield "Type", kind(process)
+        yield "Its MPS server", process.mps_server_pid
+        yield "Its launcher", process.launcher_pid
+        yield "Slurm job", process.slurm_job_id
+        yield "Pod", process.pod_uid
+        yield "Container", process.container_id and f"{process.container_id} {process.container_runtime or ''}"
+        for field in PROCESS_FIELDS:
+            if (
+                field.name in ("cpu_percent", "host_memory_bytes")
+                and (value := getattr(process, field.name)) is not None
+            ):
+                yield field.label, field.unit.show(value)
+
+
+def _title(gpu: Gpu) -> str:
+    return f"On GPU {gpu.index}, {short_name(gpu)}"
+
+
+def _charts(observation: Observation, gpu: Gpu, process: Process, width: int) -> list[Line]:
+    track, size = observation.history.of_process(gpu, process), process.gpu_memory_bytes
+    share = percent_of(size, gpu.memory_total_bytes)
+    memory: Line = [
+        ("-" if size is None else mebibytes(size), "plain"),
+        (f" {share:.0f}%" if share else "", "dim"),
+    ]
+    charts = [("SM", amount(process.sm_percent, "%"), track.sm), ("Memory", memory, track.memory)]
+    return captioned_charts(charts, width, CHART_HEIGHT, observation.history.step_seconds)
+
+
+def _settings(process: Process, width: int) -> list[Line]:
+    if process.software is None:
+        return []
+    if process.software.settings is None:
+        return [[("  closed to you", "dim")]]
+    return labelled(process.settings.items(), width) or [[("  none", "dim")]]

@@ -1,0 +1,156 @@
+"""The rows of the process table, and its columns."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from gputop.base import text
+from gputop.base.commands import short_command
+from gputop.base.units import DAY, HOUR, MIB, MINUTE, scaled
+from gputop.model import Gpu, Process, ProcessKey, Snapshot
+from gputop.view.draw.columns import Column, Grid
+from gputop.view.draw.ink import UNKNOWN, Ink, Line, amount
+from gputop.view.parts.readings import inked_processes
+
+RowKey = tuple[str, int, ProcessKey]
+
+
+class Row(NamedTuple):
+    """One process on one GPU. A `nested` row stands under its MPS server."""
+
+    snapshot: Snapshot
+    gpu: Gpu
+    process: Process
+    ink: Ink
+    nested: bool = False
+
+    @property
+    def key(self) -> RowKey:
+        return self.snapshot.host, self.gpu.index, self.process.key
+
+    @property
+    def age(self) -> float | None:
+        start = self.process.start_time
+        return None if start is None else max((self.snapshot.time - start).total_seconds(), 0)
+
+
+def rows_of(snapshots: Iterable[Snapshot]) -> list[Row]:
+    """By GPU, and the largest first: an order in which rows seldom jump."""
+    return [
+        Row(snapshot, gpu, process, ink)
+        for snapshot in snapshots
+        for gpu in snapshot.gpus
+        for process, ink in sorted(inked_processes(gpu), key=lambda pair: -(pair[0].gpu_memory_bytes or 0))
+    ]
+
+
+def clients_under_servers(rows: Sequence[Row]) -> Iterator[Row]:
+    servers: dict[tuple[str, int, int | None], list[Row]] = {
+        (*row.key[:2], row.process.pid): [] for row in rows if row.process.mps_role == "server"
+    }
+    if not servers:
+        yield from rows
+        return
+    others = []
+    for row in rows:
+        clients = servers.get((*row.key[:2], row.process.mps_server_pid)) if row.process.mps_role == "client" else None
+        if clients is None:
+            others.append(row)
+        else:
+            clients.append(row._replace(nested=True))
+    for row in others:
+        yield row
+        yield from servers.get((*row.key[:2], row.process.pid), ())
+
+
+def process_grid(rows: Sequence[Row], cells: int, *, swatches: bool = True, several_hosts: bool = False) -> Grid[Row]:
+    def widest(words: Callable[[Row], str | None], heading: str, most: int) -> int:
+        """A column with nothing to say is left out."""
+        longest = max(map(text.width, {words(row) or "" for row in rows}), default=0)
+        return longest and min(max(longest, len(heading) + 1), most)
+
+    def textual(heading: str, priority: int, words: Callable[[Row], str | None], most: int, ink: Ink) -> Column[Row]:
+        return Column(heading, widest(words, heading, most), priority, lambda row, _: [(words(row) or "", ink)])
+
+    def gpu(row: Row, _: int) -> Line:
+        return [("■" if swatches else "", row.ink), (_gpu_label(row).rjust(3), "plain")]
+
+    columns: list[Column[Row]] = [
+        textual("HOST", 1, lambda row: row.snapshot.host if several_hosts else None, 20, "plain"),
+        Column("GPU", max(widest(_gpu_label, "", 6), 3) + int(swatches), 1, gpu, right=True),
+        Column("PID", 7, 0, lambda row, _: [(str(row.process.pid), "plain")], right=True),
+        textual("USER", 3, lambda row: row.process.user or "-", 12, "plain"),
+        Column("GPU MEM", 10, 2, lambda row, _: gpu_memory(row.process.gpu_memory_bytes), right=True),
+        Column("SM", 6 if any(row.process.mps_role for row in rows) else 4, 4, _sm, right=True),
+        Column("CPU", 5, 6, lambda row, _: amount(row.process.cpu_percent, "%"), right=True),
+        Column("RAM", 8, 10, lambda row, _: host_memory(row.process.host_memory_bytes), right=True),
+        Column("TIME", 6, 8, _age, right=True),
+        textual("TYPE", 5, lambda row: kind(row.process), 10, "accent"),
+        textual("WITHIN", 7, lambda row: workload(row.process), 20, "plain"),
+        textual("FRAMEWORK", 9, lambda row: row.process.framework, 12, "dim"),
+        Column("COMMAND", 22, 0, _command, widest=1000),
+    ]
+    return Grid(columns, cells)
+
+
+def kind(process: Process) -> str | None:
+    """Nothing for a plain compute process, as most are."""
+    if process.mps_role:
+        return f"MPS {process.mps_role}"
+    if "graphics" in process.contexts:
+        return "C+G" if process.computes else "graphics"
+    return None
+
+
+def workload(process: Process) -> str | None:
+    if process.slurm_job_id:
+        return f"slurm {process.slurm_job_id}"
+    if process.pod_uid:
+        return f"pod {process.pod_uid[:8]}"
+    return process.container_id and f"{process.container_runtime or 'container'} {process.container_id[:12]}"
+
+
+def gpu_memory(size: int | None) -> Line:
+    return amount(size and size / MIB, " MiB")
+
+
+def host_memory(size: int | None) -> Line:
+    return UNKNOWN if size is None else [(scaled(size)[0], "plain"), (f" {scaled(size)[1]}", "dim")]
+
+
+def _gpu_label(row: Row) -> str:
+    """'0', or '0:2' for MIG device 2 of GPU 0."""
+    if row.process.mig_uuid:
+        for mig in row.gpu.mig_devices:
+            if mig.uuid == row.process.mig_uuid:
+                return f"{row.gpu.index}:{mig.index}"
+    return str(row.gpu.index)
+
+
+def _sm(row: Row, _: int) -> Line:
+    if row.process.sm_percent is None and row.process.mps_role == "client":
+        return [("shared", "dim")]
+    return amount(row.process.sm_percent, "%")
+
+
+def _age(row: Row, _: int) -> Line:
+    """No seconds, since they would redraw every row every second."""
+    if (seconds := row.age) is None:
+        return UNKNOWN
+    if seconds < MINUTE:
+        return [("<1", "plain"), (" m", "dim")]
+    unit, letter = (DAY, " d") if seconds >= 2 * DAY else (HOUR, " h") if seconds >= 2 * HOUR else (MINUTE, " m")
+    return amount(seconds // unit, letter)
+
+
+def _command(row: Row, cells: int) -> Line:
+    if row.process.command is None:
+        return [(row.process.name, "strong")] if row.process.name else [("(not visible from here)", "dim")]
+    name, arguments = _split_command(row.process.command[:1000])
+    return [("└ " if row.nested else "", "dim"), (name, "strong"), (arguments[: 2 * cells], "plain")]
+
+
+@lru_cache(maxsize=512)
+def _split_command(command: str) -> tuple[str, str]:
+    name, space, arguments = short_command(command).partition(" ")
+    return name, space + arguments

@@ -1,0 +1,111 @@
+"""The process table: its order, its selection and the part of it that is in sight."""
+
+from collections.abc import Sequence
+
+from gputop.model import Snapshot
+from gputop.view.draw.ink import Line, fit, inked, spread
+from gputop.view.parts.ordering import Group, Order
+from gputop.view.parts.process_rows import Row, RowKey, process_grid, rows_of
+from gputop.view.state import moved, scrolled
+
+
+class Table:
+    def __init__(self, order: Order) -> None:
+        self.order = order
+        self.entries: list[Row | Group] = []
+        self._all_rows: list[Row] = []
+        self._several_hosts = False
+        self._row_lines: list[int] = []
+        self._key: RowKey | None = None
+        self._position = 0
+        self._top = 0
+        self._height = 1
+        self._grid = process_grid([], 0)
+
+    @property
+    def selected(self) -> Row | None:
+        entry = self.entries[self._row_lines[self._position]] if self._row_lines else None
+        return entry if isinstance(entry, Row) else None
+
+    @property
+    def row_count(self) -> int:
+        """Before filtering, so that the layout holds still while a filter is typed."""
+        return max(len(self._all_rows), len(self.entries))
+
+    def update(self, snapshots: Sequence[Snapshot]) -> None:
+        self._all_rows, self._several_hosts = rows_of(snapshots), len(snapshots) > 1
+        self.reorder(self.order)
+        if (
+            any(gpu.unavailable.get("processes") == "pending" for s in snapshots for gpu in s.gpus)
+            and not self._position
+        ):
+            self._key = None  # the first process may be yet to come
+
+    def reorder(self, order: Order) -> None:
+        """The selection stays with its process. If that is gone, it stays in its place."""
+        if order.search and order.search != self.order.search:
+            self._key, self._position = None, 0
+        self.order, self.entries = order, order.arrange(self._all_rows)
+        keys = {entry.key: line for line, entry in enumerate(self.entries) if isinstance(entry, Row)}
+        self._row_lines = list(keys.values())
+        self._select(self._row_lines.index(keys[self._key]) if self._key in keys else self._position)
+
+    def press(self, key: str) -> bool:
+        if (position := moved(key, self._position, len(self._row_lines), self._height)) is not None:
+            self._select(position)
+        elif key in ("<", ">"):
+            headings = [column.heading for column in self._grid.columns]
+            current = headings.index(self.order.column) if self.order.column in headings else 0
+            self._sort_by(headings[(current + (1 if key == ">" else -1)) % len(headings)])
+        elif key == "r":
+            self._sort_by(self.order.column)
+        elif key == "g":
+            self.reorder(self.order.next_grouping())
+        else:
+            return False
+        return True
+
+    def click(self, x: int, y: int) -> bool:
+        """Whether the click was on the row that was selected already."""
+        if y == 0 and (heading := self._grid.heading_at(x)):
+            self._sort_by(heading)
+        elif y > 0 and (line := self._top + y - 1) in self._row_lines:
+            before = self._position
+            self._select(self._row_lines.index(line))
+            return before == self._position
+        return False
+
+    def wheel(self, lines: int) -> None:
+        self._top += lines
+        self._select(self._position + lines)
+
+    def draw(self, width: int, height: int, *, has_focus: bool) -> list[Line]:
+        self._grid = process_grid(self._all_rows, width, several_hosts=self._several_hosts)
+        self._height = max(height - 1, 1)
+        if not self._row_lines:
+            return [[(f"No process matches {self.order.search!r}." if self._all_rows else "No processes.", "dim")]]
+        cursor = self._row_lines[self._position]
+        with_heading = cursor - (self._height > 1 and isinstance(self.entries[cursor - 1], Group))
+        top = self._top = scrolled(self._top, with_heading, cursor, self._height, len(self.entries))
+        lines = [self._line(entry) for entry in self.entries[top : top + self._height]]
+        if has_focus:
+            lines[cursor - top] = inked(fit(lines[cursor - top], width), "selected")
+        header = self._grid.header(self.order.column, "▼" if self.order.descends else "▲")
+        if len(self.entries) > self._height:
+            header = spread(header, [(f" {self._position + 1} of {len(self._row_lines)}", "dim")], width)
+        return [header, *lines][-height:]
+
+    def _line(self, entry: Row | Group) -> Line:
+        if isinstance(entry, Row):
+            return self._grid.row(entry)
+        return self._grid.summary([(entry.title, "accent")], entry.totals())
+
+    def _sort_by(self, heading: str) -> None:
+        """The same column again turns the order round."""
+        self.reorder(
+            self.order._replace(column=heading, reversed=heading == self.order.column and not self.order.reversed)
+        )
+
+    def _select(self, position: int) -> None:
+        self._position = max(min(position, len(self._row_lines) - 1), 0)
+        self._key = self.selected.key if self.selected else None

@@ -1,0 +1,82 @@
+"""A recording's time line, and the keys that move along it."""
+
+from bisect import bisect_left
+from datetime import datetime
+
+from gputop.monitor.player import Player
+from gputop.view.draw.ink import Line, width
+from gputop.view.state import Board
+
+JUMPS = 20  # to cross the whole recording
+HINT: Line = [
+    ("  , . ", "strong"),
+    ("step", "dim"),
+    ("  - + ", "strong"),
+    ("speed", "dim"),
+    ("  n ", "strong"),
+    ("finding", "dim"),
+]
+ROOMY = 70
+
+
+class Timeline:
+    def __init__(self, player: Player, board: Board) -> None:
+        self._player = player
+        self._board = board
+        self._bar = range(0)
+
+    @property
+    def badge(self) -> str:
+        player = self._player
+        if player.is_playing:
+            return f"REPLAY x{player.speed:g}"
+        return "REPLAY END" if player.now >= player.span[1] and not player.is_reading else "REPLAY PAUSED"
+
+    def press(self, key: str) -> bool:
+        player, direction = self._player, -1 if key in (",", "left", "-", "[", "N") else 1
+        if key == " ":
+            player.toggle()
+        elif key in (",", ".", "left", "right"):
+            player.step(direction)
+        elif key in ("-", "+", "="):
+            player.change_speed(direction)
+        elif key in ("[", "]"):
+            start, end = player.span
+            player.seek(player.now + direction * (end - start) / JUMPS)
+        elif key not in ("n", "N"):
+            return False
+        elif not player.jump_to_finding(direction):
+            where = "later" if direction > 0 else "earlier"
+            self._board.say(f"No {where} finding begins{' in what is read so far' if player.is_reading else ''}.")
+        return True
+
+    def click(self, x: int) -> None:
+        start, end = self._player.span
+        if x in self._bar:
+            self._player.seek(start + (end - start) * (x - self._bar.start) / max(len(self._bar) - 1, 1))
+
+    def draw(self, cells: int) -> Line:
+        (start, end), marks = self._player.span, self._player.marks
+        left: Line = [(f"{_clock(start, '%b %d %H:%M')} ", "dim")]
+        right: Line = [
+            (f" {_clock(end, '%H:%M')}{'…' if self._player.is_reading else ''}", "dim"),
+            *(HINT if cells >= ROOMY else []),
+        ]
+        self._bar = range(width(left), max(cells - width(right), width(left) + 1))
+        seconds = (end - start or 1) / len(self._bar)
+        here = min(int((self._player.now - start) / seconds), len(self._bar) - 1)
+        bar: Line = []
+        for x in range(len(self._bar)):
+            has_mark = bisect_left(marks, start + x * seconds) < bisect_left(marks, start + (x + 1.001) * seconds)
+            bar.append(
+                ("█", "accent")
+                if x == here
+                else ("!", "warning")
+                if has_mark
+                else ("─", "accent" if x < here else "dim")
+            )
+        return [*left, *bar, *right]
+
+
+def _clock(moment: float, form: str) -> str:
+    return datetime.fromtimestamp(moment).strftime(form)

@@ -1,0 +1,127 @@
+"""What all pages of the dashboard share."""
+
+import signal
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from gputop.model import Gpu, Process, ProcessDetails, Snapshot, Traffic
+from gputop.monitor import Observation
+from gputop.view.draw.ink import Ink, Line
+
+NOTICE_SECONDS = 6
+
+Hint = tuple[str, str]
+"""A key, and what it does."""
+
+
+class Machine(Protocol):
+    """What can be asked of a live machine beyond its snapshots. No call waits: None means not known yet."""
+
+    def details(self, process: Process) -> ProcessDetails | None: ...
+
+    def traffic(self, gpu: Gpu) -> Traffic | None: ...
+
+    def send_signal(
+        self, process: Process, number: signal.Signals, report: Callable[[str | OSError], object]
+    ) -> None: ...
+
+
+class Board:
+    """`machine` is None unless the snapshots are of this machine, now. The terminal fills in the two callbacks."""
+
+    def __init__(self, *, read_only: bool = False) -> None:
+        self.read_only = read_only
+        self.is_paused = False
+        self.machine: Machine | None = None
+        self._all: Sequence[Observation] = ()
+        self._by_host: dict[str, list[Observation]] = {}
+        self.pages: list[Page] = []
+        self.redraw: Callable[[], object] = lambda: None
+        self.copy: Callable[[str], object] = lambda text: None
+        self._notice: tuple[Line, float] = [], 0
+
+    @property
+    def observations(self) -> Sequence[Observation]:
+        """Of the host that has been opened, or else of all."""
+        host = next((page.host for page in self.pages if page.host is not None), None)
+        return self._all if host is None else self._by_host.get(host, ())
+
+    def show(self, observations: Sequence[Observation]) -> None:
+        if observations is not self._all:
+            self._all, self._by_host = observations, {each.snapshot.host: [each] for each in observations}
+
+    @property
+    def snapshots(self) -> list[Snapshot]:
+        return [observation.snapshot for observation in self.observations]
+
+    @property
+    def can_signal(self) -> bool:
+        return self.machine is not None and not self.read_only
+
+    def observation_of(self, host: str) -> Observation | None:
+        return next(iter(self._by_host.get(host, ())), None)
+
+    @property
+    def notice(self) -> Line:
+        line, until = self._notice
+        return line if time.monotonic() < until else []
+
+    def say(self, words: str, ink: Ink = "plain") -> None:
+        """Shows a line in place of the key bar for a moment. Any thread may call it."""
+        self._notice = [(words, ink)] if words else [], time.monotonic() + NOTICE_SECONDS
+        if words:
+            self.redraw()
+
+    def open(self, page: "Page") -> None:
+        self.pages.append(page)
+
+    def back(self) -> None:
+        if len(self.pages) > 1:
+            self.pages.pop()
+
+
+class Page(ABC):
+    """What fills the screen between the status line and the key bar."""
+
+    host: str | None = None
+    """If it is set, this page and those opened from it are about that host alone."""
+
+    def __init__(self, board: Board) -> None:
+        self.board = board
+
+    @abstractmethod
+    def draw(self, width: int, height: int) -> list[Line]: ...
+
+    @abstractmethod
+    def hints(self) -> Sequence[Hint]:
+        """For the key bar, the most useful first."""
+
+    def press(self, key: str) -> bool:
+        """Whether the page has dealt with the key: a letter, or a name such as `enter`."""
+        return False
+
+    def paste(self, text: str) -> None:  # noqa: B027
+        """Pasted text is never taken for keys."""
+
+    def click(self, x: int, y: int) -> None:  # noqa: B027
+        """The position is within the page."""
+
+    def wheel(self, x: int, y: int, lines: int) -> None:  # noqa: B027
+        """`lines` is positive for down."""
+
+
+def moved(key: str, position: int, count: int, page: int) -> int | None:
+    """Where a key of movement leads among `count` things, or None for another key."""
+    steps = {"up": -1, "k": -1, "down": 1, "j": 1, "pageup": -page, "pagedown": page, "home": -count, "end": count}
+    return max(min(position + steps[key], count - 1), 0) if key in steps else None
+
+
+def scrolled(top: int, first: int, last: int, height: int, count: int) -> int:
+    """The top line nearest to `top` that shows the lines from `first` to `last`."""
+    return max(min(max(top, last - height + 1), first, count - height), 0)
+
+
+def hints_that_apply(*hints: tuple[str, str, bool]) -> list[Hint]:
+    return [(key, action) for key, action, applies in hints if applies]
