@@ -19,8 +19,8 @@ from gputop.monitor import Monitor
 from gputop.sources.live import Live
 from gputop.tui.painter import Painter
 from gputop.view.dashboard import Dashboard
-from gputop.view.draw.capabilities import Look
-from gputop.view.state import Board
+from gputop.view.draw.capabilities import Capabilities
+from gputop.view.state import DashboardState
 
 PATIENCE_SECONDS = 30
 INTERVAL_SECONDS = 0.0001  # so short that the history is full by the end of the warm-up
@@ -31,11 +31,11 @@ TOUR = ("enter", "escape", "down", "a", "escape", "0", "escape", "g", ">", "h", 
 
 class Subject:
     def __init__(self):
-        board = Board()
-        board.machine = Inspector(on_answer=lambda: None)
+        state = DashboardState()
+        state.machine = Inspector(on_answer=lambda: None)
         self._monitor = Monitor(Live(Sampler(PATIENCE_SECONDS, bystanders=Bystanders())), Limits(), INTERVAL_SECONDS)
-        self._dashboard = Dashboard(board)
-        self._painter = Painter(Look())
+        self._dashboard = Dashboard(state)
+        self._painter = Painter(Capabilities())
         self._keys = itertools.cycle(TOUR)
 
     def sample(self, count):

@@ -16,8 +16,8 @@ from gputop.monitor import Monitor, Observation
 from gputop.output.text import Style
 from gputop.sources.demo import Demo
 from gputop.view.dashboard import Dashboard
-from gputop.view.draw.capabilities import Look
-from gputop.view.state import Board
+from gputop.view.draw.capabilities import Capabilities
+from gputop.view.state import DashboardState
 
 START = datetime(2026, 1, 5, 9, 30, tzinfo=timezone.utc).timestamp()
 SECONDS = 405
@@ -51,12 +51,12 @@ def main():
     os.environ["TZ"] = "UTC"
     time.tzset()
     for name, (columns, lines, keys) in SHOTS.items():
-        dashboard = Dashboard(Board())
+        dashboard = Dashboard(DashboardState())
         dashboard.update(fleet() if name == "fleet" else demo_after(SECONDS))
         for key in keys:
             dashboard.draw(columns, lines)
             dashboard.press(key)
-        screen = Style(Look(), columns, is_terminal=True).text(dashboard.draw(columns, lines))
+        screen = Style(Capabilities(), columns, is_terminal=True).text(dashboard.draw(columns, lines))
         picture(screen, columns).save(Path(__file__).with_name(f"{name}.png"), optimize=True)
 
 

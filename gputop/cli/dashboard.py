@@ -14,8 +14,8 @@ from gputop.monitor import Monitor
 from gputop.tui import run_dashboard
 from gputop.tui.feed import Feed
 from gputop.view.dashboard import Dashboard
-from gputop.view.draw.capabilities import Look
-from gputop.view.state import Board
+from gputop.view.draw.capabilities import Capabilities
+from gputop.view.state import DashboardState
 
 KEEP_SECONDS = 4.5  # for limits, modes and error counts; scripts get each reading afresh
 
@@ -24,19 +24,22 @@ def dashboard(options: Namespace, config: Config, filters: Filters) -> int:
     flags = {name: value for name, value in vars(options).items() if name in Config._fields and value is not None}
     config = config._replace(**flags)
     options.interval = config.interval
-    board, look = Board(read_only=config.read_only), Look.of(sys.stdout, ascii_only=config.ascii)
+    state, capabilities = (
+        DashboardState(read_only=config.read_only),
+        Capabilities.of(sys.stdout, ascii_only=config.ascii),
+    )
     if options.replay:
-        return _replay(options.replay, config, filters, board, look)
+        return _replay(options.replay, config, filters, state, capabilities)
     with closing(open_source(options, keep_seconds=KEEP_SECONDS)) as source:
         feed = Feed(Monitor(source, config.limits, config.interval).watch(), filters)
         if source.is_this_machine:
             from gputop.collect.inspector import Inspector
 
-            board.machine = Inspector(on_answer=lambda: board.redraw())
-        return run_dashboard(Dashboard(board, config.group), feed, look)
+            state.machine = Inspector(on_answer=lambda: state.redraw())
+        return run_dashboard(Dashboard(state, config.group), feed, capabilities)
 
 
-def _replay(path: str, config: Config, filters: Filters, board: Board, look: Look) -> int:
+def _replay(path: str, config: Config, filters: Filters, state: DashboardState, capabilities: Capabilities) -> int:
     """A file that cannot be read will not get better, so no dashboard opens for it."""
     from gputop.formats import Unreadable
     from gputop.formats.recordings.reader import Recording
@@ -51,7 +54,7 @@ def _replay(path: str, config: Config, filters: Filters, board: Board, look: Loo
         print(snapshot_text(unreadable(recording.name, str(error)), style_of(sys.stdout, ascii_only=config.ascii)))
         return status.NO_SNAPSHOT
     exit_status = run_dashboard(
-        Dashboard(board, config.group, Timeline(player, board)), Feed(player.watch(), filters), look
+        Dashboard(state, config.group, Timeline(player, state)), Feed(player.watch(), filters), capabilities
     )
     if recording.losses:
         status.say(printable(recording.losses))

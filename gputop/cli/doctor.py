@@ -12,7 +12,7 @@ from gputop.cli.arguments import is_this_machine
 from gputop.cli.sources import open_source
 from gputop.collect.proc import procfs
 from gputop.config import Config
-from gputop.findings.placement import verdict
+from gputop.findings.placement import placement
 from gputop.formats.to_json import json_text
 from gputop.model import Finding, Snapshot
 from gputop.model.filters import Filters
@@ -51,7 +51,7 @@ def _about_process(options: Namespace, config: Config, snapshots: list[Snapshot]
     reports = []
     findings: list[Finding] = []
     for snapshot in snapshots:
-        if answer := verdict(pid, snapshot, config.limits):
+        if answer := placement(pid, snapshot, config.limits):
             its_own = replace(snapshot, findings=tuple(f for f in snapshot.findings if f.pid == pid))
             reports.append(json_text(snapshot) if options.json else process_report(its_own, answer, style))
             findings += its_own.findings

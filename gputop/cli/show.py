@@ -25,7 +25,9 @@ def run(options: Namespace, config: Config) -> int:
         monitor = Monitor(source, config.limits, options.interval or 1)
         if options.once or not options.json:
             return _print(monitor, [monitor.observe(options.timeout)], filters, options)
-        return _print(monitor, islice(monitor.watch(first_patience=options.timeout), options.count), filters, options)
+        return _print(
+            monitor, islice(monitor.watch(first_wait_seconds=options.timeout), options.count), filters, options
+        )
 
 
 def _is_interactive() -> bool:

@@ -7,18 +7,18 @@ from datetime import datetime, timezone
 from gputop.base.units import MIB
 from gputop.collect.ledger import CLAIM, WAIT, Entry
 from gputop.collect.proc import procfs
-from gputop.collect.proc.processes import Facts, ProcessTable, user_name
+from gputop.collect.proc.processes import Facts, ProcessReader, user_name
 from gputop.model import Claimant, Gpu, Snapshot, Waiter
 
 
 class ClaimReader:
     def __init__(self) -> None:
-        self._table = ProcessTable(pids_are_local=True)
+        self._processes = ProcessReader(pids_are_local=True)
 
     def add(self, snapshot: Snapshot, entries: Sequence[Entry], deadline: float) -> Snapshot:
         """Whatever claims and waiters it had are replaced."""
         claims = [entry for entry in entries if entry.kind == CLAIM]
-        facts = self._table.describe({claim.pid for claim in claims if claim.local_pid}, deadline)
+        facts = self._processes.describe({claim.pid for claim in claims if claim.local_pid}, deadline)
         if not entries and not snapshot.waiters and not any(gpu.claims for gpu in snapshot.gpus):
             return snapshot
         gpus = tuple(replace(gpu, claims=tuple(_claimants(gpu, claims, facts))) for gpu in snapshot.gpus)

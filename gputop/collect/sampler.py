@@ -12,7 +12,7 @@ from gputop.collect.mps import ClientLists
 from gputop.collect.nvml.driver import Driver, start_driver
 from gputop.collect.nvml.gpu import GpuReader, Reading
 from gputop.collect.proc.bystanders import Bystanders
-from gputop.collect.proc.processes import ProcessTable
+from gputop.collect.proc.processes import ProcessReader
 from gputop.collect.proc.system import SystemReader
 from gputop.model import Gpu, Snapshot, now
 
@@ -34,14 +34,14 @@ class Sampler:
         self._keep_seconds = keep_seconds
         self._has_failed = start_driver().has_failed
         self._readers: list[GpuReader] = []
-        self._processes = ProcessTable()
-        self._mps_clients = ProcessTable()
+        self._processes = ProcessReader()
+        self._mps_clients = ProcessReader()
         self._client_lists = ClientLists()
         self._claims = ClaimReader()
         self._system = SystemReader()
 
-    def sample(self, patience: float) -> Snapshot:
-        """A snapshot without findings. No step is waited for longer than `patience`.
+    def sample(self, wait_seconds: float) -> Snapshot:
+        """A snapshot without findings. No step is waited for longer than `wait_seconds`.
 
         Raises `DriverError` if NVML does not start. The next call tries again.
         """
@@ -51,9 +51,9 @@ class Sampler:
         ]
         for reader in self._readers:
             reader.begin()
-        deadline = time.monotonic() + patience
-        gpus = self._with_processes([reader.finish(deadline) for reader in self._readers], patience)
-        bystanders = self._bystanders.find(gpus, time.monotonic() + patience) if self._bystanders else ()
+        deadline = time.monotonic() + wait_seconds
+        gpus = self._with_processes([reader.finish(deadline) for reader in self._readers], wait_seconds)
+        bystanders = self._bystanders.find(gpus, time.monotonic() + wait_seconds) if self._bystanders else ()
         snapshot = replace(
             blank_snapshot(),
             driver_version=driver.version,
@@ -62,7 +62,7 @@ class Sampler:
             gpus=gpus,
             bystanders=bystanders,
         )
-        return self._claims.add(snapshot, read_ledger(), time.monotonic() + patience)
+        return self._claims.add(snapshot, read_ledger(), time.monotonic() + wait_seconds)
 
     def _driver(self) -> Driver:
         start, self._has_failed = start_driver(again=self._has_failed), False
@@ -74,8 +74,8 @@ class Sampler:
             self._has_failed = True
             raise
 
-    def _with_processes(self, readings: list[Reading], patience: float) -> tuple[Gpu, ...]:
-        deadline = time.monotonic() + patience
+    def _with_processes(self, readings: list[Reading], wait_seconds: float) -> tuple[Gpu, ...]:
+        deadline = time.monotonic() + wait_seconds
         facts = self._processes.describe({pid for r in readings for pid in r.listed or ()}, deadline)
         gpus = [assemble_gpu(reading, facts, {}) for reading in readings]
         servers = {
@@ -87,7 +87,7 @@ class Sampler:
         }
         clients = self._client_lists.of(servers, deadline)
         pids = {pid for pids in clients.values() for pid in pids}
-        facts |= self._mps_clients.describe(pids, time.monotonic() + patience)
+        facts |= self._mps_clients.describe(pids, time.monotonic() + wait_seconds)
         return tuple(
             assemble_gpu(reading, facts, clients) if gpu.before_volta and pids else gpu
             for gpu, reading in zip(gpus, readings, strict=True)

@@ -10,23 +10,25 @@ from gputop.findings.wording import gpus_text, who
 from gputop.model import Bystander, Gpu, Process, Snapshot
 
 
-class Verdict(NamedTuple):
+class Placement(NamedTuple):
     answer: str
     facts: tuple[str, ...] = ()
     fix: str = ""
 
 
-def verdict(pid: int, snapshot: Snapshot, limits: Limits) -> Verdict | None:
+def placement(pid: int, snapshot: Snapshot, limits: Limits) -> Placement | None:
     """None if the snapshot does not know the process."""
     for bystander in snapshot.bystanders:
         if bystander.process.pid == pid and (bystander.process.framework or not _places(pid, snapshot)):
             found = _off_gpu(bystander, snapshot, limits)
             if drawing := tuple(_use(*place) for place in _places(pid, snapshot)):
-                return Verdict(f"{who(bystander.process)} draws on a GPU, but computes on none.", drawing + found.facts)
+                return Placement(
+                    f"{who(bystander.process)} draws on a GPU, but computes on none.", drawing + found.facts
+                )
             return found
     if places := _places(pid, snapshot):
         answer = f"{who(places[0][1])} is on {gpus_text([gpu.index for gpu, _ in places])}."
-        return Verdict(answer, tuple(_use(gpu, process) for gpu, process in places))
+        return Placement(answer, tuple(_use(gpu, process) for gpu, process in places))
     return None
 
 
@@ -44,23 +46,23 @@ def _use(gpu: Gpu, process: Process) -> str:
     return f"On GPU {gpu.index} it holds{role} {size}, and {work}."
 
 
-def _off_gpu(bystander: Bystander, snapshot: Snapshot, limits: Limits) -> Verdict:
+def _off_gpu(bystander: Bystander, snapshot: Snapshot, limits: Limits) -> Placement:
     process = bystander.process
     if reason := excuse(bystander):
         doubt = blind_spot(snapshot)
-        return Verdict(f"{who(process)} is on no GPU{f' that can be seen: {doubt}' if doubt else ''}.", (reason,))
+        return Placement(f"{who(process)} is on no GPU{f' that can be seen: {doubt}' if doubt else ''}.", (reason,))
     if doubt := blind_spot(snapshot):
-        return Verdict(
+        return Placement(
             f"Whether {who(process)} is on a GPU cannot be told: {doubt}.",
             fix="Run gputop on the host, or in a container with --pid=host." if "pids" in doubt else "",
         )
     if any(finding.id == "cpu-fallback" and finding.pid == process.pid for finding in snapshot.findings):
-        return Verdict(f"{who(process)} is on no GPU.")  # the finding has the rest
+        return Placement(f"{who(process)} is on no GPU.")  # the finding has the rest
     found = causes(process, snapshot)
     if reason := reason_to_wait(process, snapshot, limits):
         # Libraries are loaded late, so their absence says nothing yet.
         sure = [cause for cause in found if not cause.needs_work]
         facts = (reason, *(f"It will get none, because {cause.reason}. {' '.join(cause.facts)}" for cause in sure))
-        return Verdict(f"{who(process)} is on no GPU.", facts, sure[0].fix if sure else "")
+        return Placement(f"{who(process)} is on no GPU.", facts, sure[0].fix if sure else "")
     answer = f"{NAMES[str(process.framework)]} in {who(process)} runs on the CPU, because {found[0].reason}."
-    return Verdict(answer, found[0].facts, found[0].fix)
+    return Placement(answer, found[0].facts, found[0].fix)

@@ -11,7 +11,7 @@ from gputop.findings.steady import Steadiness
 from gputop.findings.trends import SLICES
 from gputop.history import History
 from gputop.model import Snapshot
-from gputop.sources import PATIENCE_SECONDS, Sample, Source
+from gputop.sources import SLOW_PART_SECONDS, Sample, Source
 
 
 class Observation(NamedTuple):
@@ -21,7 +21,7 @@ class Observation(NamedTuple):
     history: History
 
 
-class Follower:
+class HostMonitor:
     """Follows one host. With no `interval`, that between its first two snapshots is taken.
 
     With `steady`, findings do not flicker, at the price of coming and going a little late.
@@ -61,21 +61,21 @@ class Monitor:
     def __init__(self, source: Source, limits: Limits, interval: float, *, steady: bool = True) -> None:
         self.source = source
         self._interval = interval
-        self._new_follower = partial(Follower, limits, interval if source.keeps_pace else None, steady=steady)
-        self._followers: dict[str, Follower] = {}
+        self._new_host = partial(HostMonitor, limits, interval if source.keeps_pace else None, steady=steady)
+        self._hosts: dict[str, HostMonitor] = {}
 
-    def observe(self, patience: float) -> list[Observation]:
-        return self._follow(self.source.read(patience))
+    def observe(self, wait_seconds: float) -> list[Observation]:
+        return self._follow(self.source.read(wait_seconds))
 
-    def watch(self, first_patience: float = PATIENCE_SECONDS) -> Iterator[list[Observation]]:
-        return map(self._follow, self.source.rounds(self._interval, first_patience))
+    def watch(self, first_wait_seconds: float = SLOW_PART_SECONDS) -> Iterator[list[Observation]]:
+        return map(self._follow, self.source.rounds(self._interval, first_wait_seconds))
 
     def document_of(self, snapshot: Snapshot) -> Mapping[str, Any] | None:
         """The JSON that a recorded snapshot was read from, which may have keys that a later release added."""
-        sample = self._followers[snapshot.host].sample
+        sample = self._hosts[snapshot.host].sample
         return sample.document if sample and sample.snapshot is snapshot else None
 
     def _follow(self, samples: Sequence[Sample]) -> list[Observation]:
         hosts = [sample.snapshot.host for sample in samples]
-        self._followers = {host: self._followers.get(host) or self._new_follower() for host in hosts}
-        return [self._followers[host].advance(sample) for host, sample in zip(hosts, samples, strict=True)]
+        self._hosts = {host: self._hosts.get(host) or self._new_host() for host in hosts}
+        return [self._hosts[host].advance(sample) for host, sample in zip(hosts, samples, strict=True)]

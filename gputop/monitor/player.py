@@ -11,11 +11,11 @@ from statistics import median
 
 from gputop.findings.limits import Limits
 from gputop.formats import Unreadable
-from gputop.formats.recordings.index import Index, Shelf
+from gputop.formats.recordings.index import HostIndex, Index
 from gputop.formats.recordings.reader import Recording
 from gputop.history import SAMPLES_PER_STEP
 from gputop.model import Finding, Snapshot
-from gputop.monitor import Follower, Observation
+from gputop.monitor import HostMonitor, Observation
 from gputop.sources import Sample
 
 SPEEDS = (0.25, 1, 4, 15, 60, 240, 900, 3600)
@@ -34,9 +34,9 @@ class Player:
         self.is_reading = True
         self.speed: float = 1
         self._limits = limits
-        self._for_marks = Follower(limits, interval=None)
+        self._for_marks = HostMonitor(limits, interval=None)
         self._index = Index(recording, self._diagnose)
-        self._shown: dict[str, tuple[int, Follower]] = {}
+        self._shown: dict[str, tuple[int, HostMonitor]] = {}
         self._moved = threading.Event()
         if os.path.exists(recording.path) and not os.path.isfile(recording.path):
             raise Unreadable("the dashboard cannot go back in a pipe, so save it to a file first")
@@ -50,8 +50,8 @@ class Player:
 
     @property
     def span(self) -> tuple[float, float]:
-        shelves = self._index.shelves.values()
-        return min((s.times[0] for s in shelves), default=0), max((s.times[-1] for s in shelves), default=0)
+        hosts = self._index.hosts.values()
+        return min((s.times[0] for s in hosts), default=0), max((s.times[-1] for s in hosts), default=0)
 
     @property
     def marks(self) -> list[float]:
@@ -87,7 +87,7 @@ class Player:
         still_since = ticked = time.monotonic()
         while True:
             before = {host: number for host, (number, _) in self._shown.items()}
-            yield [each for host, shelf in self._index.shelves.items() if (each := self._observe(host, shelf))]
+            yield [each for host, host_index in self._index.hosts.items() if (each := self._observe(host, host_index))]
             if before != {host: number for host, (number, _) in self._shown.items()}:
                 still_since = time.monotonic()
             was_moved = self._moved.wait(TICK_SECONDS if self.is_playing or self.is_reading else None)
@@ -112,27 +112,28 @@ class Player:
 
     def _neighbours(self, direction: int) -> list[float]:
         places = (
-            (shelf, bisect_right(shelf.times, self.now) - 1 + direction) for shelf in self._index.shelves.values()
+            (host_index, bisect_right(host_index.times, self.now) - 1 + direction)
+            for host_index in self._index.hosts.values()
         )
-        return [shelf.times[number] for shelf, number in places if 0 <= number < len(shelf.times)]
+        return [host_index.times[number] for host_index, number in places if 0 <= number < len(host_index.times)]
 
-    def _observe(self, host: str, shelf: Shelf) -> Observation | None:
-        if shelf.times[0] > self.now + CLOCK_SKEW_SECONDS:
+    def _observe(self, host: str, host_index: HostIndex) -> Observation | None:
+        if host_index.times[0] > self.now + CLOCK_SKEW_SECONDS:
             return None
-        number = max(bisect_right(shelf.times, self.now) - 1, 0)
-        last, follower = self._shown.get(host, (-1, None))
-        if follower is None or number < last:
-            gaps = [later - earlier for earlier, later in pairwise(shelf.times[:FIRST_FEW])]
-            last, follower = -1, Follower(self._limits, round(median(gaps or [1]), 1) or 0.1)
+        number = max(bisect_right(host_index.times, self.now) - 1, 0)
+        last, monitor = self._shown.get(host, (-1, None))
+        if monitor is None or number < last:
+            gaps = [later - earlier for earlier, later in pairwise(host_index.times[:FIRST_FEW])]
+            last, monitor = -1, HostMonitor(self._limits, round(median(gaps or [1]), 1) or 0.1)
         stride = 1 if number - last <= SAMPLES_PER_STEP else SAMPLES_PER_STEP
-        for each in reversed(range(number, last, -stride)[: max(LEAD_IN // len(self._index.shelves), 1)]):
-            if recorded := self._index.load(shelf, each):
-                follower.advance(Sample(recorded.snapshot, diagnosed=recorded.document is not None))
-        self._shown[host] = number, follower
-        silence = self.now - shelf.times[number]
-        if follower.latest and silence > 2 * follower.latest.history.interval + CLOCK_SKEW_SECONDS:
-            return _aged(follower.latest, silence)
-        return follower.latest
+        for each in reversed(range(number, last, -stride)[: max(LEAD_IN // len(self._index.hosts), 1)]):
+            if recorded := self._index.load(host_index, each):
+                monitor.advance(Sample(recorded.snapshot, diagnosed=recorded.document is not None))
+        self._shown[host] = number, monitor
+        silence = self.now - host_index.times[number]
+        if monitor.latest and silence > 2 * monitor.latest.history.interval + CLOCK_SKEW_SECONDS:
+            return _aged(monitor.latest, silence)
+        return monitor.latest
 
     def _diagnose(self, snapshot: Snapshot) -> tuple[Finding, ...]:
         return self._for_marks.advance(Sample(snapshot)).snapshot.findings

@@ -7,7 +7,7 @@ from gputop.base.text import counted, listed
 from gputop.findings import RULES
 from gputop.findings.cpu_fallback import blind_spot
 from gputop.findings.limits import Limits
-from gputop.findings.placement import Verdict
+from gputop.findings.placement import Placement
 from gputop.findings.wording import gpus_text
 from gputop.model import Snapshot
 from gputop.output.text import Style, finding_lines, heading, unwrapped_code
@@ -31,12 +31,12 @@ def machine_report(snapshot: Snapshot, limits: Limits, style: Style) -> str:
     return style.text(lines)
 
 
-def process_report(snapshot: Snapshot, verdict: Verdict, style: Style) -> str:
+def process_report(snapshot: Snapshot, placement: Placement, style: Style) -> str:
     """The snapshot has only that process's findings."""
-    lines: list[Line] = [*paragraph(verdict.answer, style.prose_width, "strong")]
-    lines += bullets(verdict.facts, style.prose_width)
-    if verdict.fix:
-        lines += unwrapped_code(fix_passages(verdict.fix, style.prose_width))
+    lines: list[Line] = [*paragraph(placement.answer, style.prose_width, "strong")]
+    lines += bullets(placement.facts, style.prose_width)
+    if placement.fix:
+        lines += unwrapped_code(fix_passages(placement.fix, style.prose_width))
     return style.text([*lines, *finding_lines(snapshot, style)])
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, TextIO
 from gputop.history import History
 from gputop.model import Snapshot
 from gputop.monitor import Observation
-from gputop.view.draw.capabilities import Look
+from gputop.view.draw.capabilities import Capabilities
 from gputop.view.draw.ink import Line, gap
 from gputop.view.parts.alerts import CODE_MARGIN, Alert, Passage, in_full
 from gputop.view.parts.claim_lines import claim_lines
@@ -20,7 +20,7 @@ PIPE_WIDTH, PROSE_WIDTH = 200, 110
 
 
 class Style(NamedTuple):
-    look: Look
+    capabilities: Capabilities
     width: int
     is_terminal: bool
 
@@ -33,22 +33,24 @@ class Style(NamedTuple):
         return "\n".join(map(self._line, lines))
 
     def _line(self, line: Line) -> str:
-        look = self.look
+        capabilities = self.capabilities
         if not self.is_terminal:
-            return "".join(look.letters(words) for words, _ in line).rstrip()
+            return "".join(capabilities.letters(words) for words, _ in line).rstrip()
         spans = (
-            look.letters(words) if ink == "plain" else look.escape(ink) + look.letters(words) + look.escape("plain")
+            capabilities.letters(words)
+            if ink == "plain"
+            else capabilities.escape(ink) + capabilities.letters(words) + capabilities.escape("plain")
             for words, ink in line
         )
         return "".join(spans).rstrip()
 
 
 def style_of(stream: TextIO, *, ascii_only: bool = False) -> Style:
-    look = Look.of(stream, ascii_only=ascii_only)
+    capabilities = Capabilities.of(stream, ascii_only=ascii_only)
     with suppress(OSError):
         width = os.get_terminal_size(stream.fileno()).columns or 80
-        return Style(look, width, os.environ.get("TERM") not in ("dumb", "unknown"))
-    return Style(look, PIPE_WIDTH, is_terminal=False)
+        return Style(capabilities, width, os.environ.get("TERM") not in ("dumb", "unknown"))
+    return Style(capabilities, PIPE_WIDTH, is_terminal=False)
 
 
 def snapshot_text(snapshot: Snapshot, style: Style) -> str:

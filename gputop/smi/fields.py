@@ -27,19 +27,19 @@ from gputop.smi.values import (
     TEXT,
     WATTS,
     YES,
-    Unit,
+    Notation,
     hexadecimal,
 )
 
 
-class Field(NamedTuple):
+class SmiField(NamedTuple):
     """`reader` is None where no GPU need be asked. `csv` has the name and then its aliases, with spaces between.
 
     `path` is the place in XML, and `label` the name in `-q`. A field lacks those that nvidia-smi does not give it.
     """
 
     reader: Reader | None
-    unit: Unit
+    unit: Notation
     csv: str
     path: str = ""
     label: str = ""
@@ -112,12 +112,12 @@ BRANCHES = {
 }
 
 
-def _clock_events() -> Iterator[Field]:
+def _clock_events() -> Iterator[SmiField]:
     def names(name: str) -> str:
         return f"clocks_event_reasons.{name} clocks_throttle_reasons.{name}"
 
-    yield Field(lambda gpu: gpu.get_either(("SupportedClocksEventReasons",), ("SupportedClocksThrottleReasons",)), hexadecimal(16), names("supported"), help="A mask of the reasons that this GPU can report.")
-    yield Field(clock_event_mask, hexadecimal(16), names("active"), help="A mask of the reasons that hold the clocks down now.")
+    yield SmiField(lambda gpu: gpu.get_either(("SupportedClocksEventReasons",), ("SupportedClocksThrottleReasons",)), hexadecimal(16), names("supported"), help="A mask of the reasons that this GPU can report.")
+    yield SmiField(clock_event_mask, hexadecimal(16), names("active"), help="A mask of the reasons that hold the clocks down now.")
     for bit, name, label, cause in (
         (0x01, "gpu_idle", "Idle", "nothing runs"),
         (0x02, "applications_clocks_setting", "Applications Clocks Setting", "application clocks are set"),
@@ -128,18 +128,18 @@ def _clock_events() -> Iterator[Field]:
         (0x10, "sync_boost", "Sync Boost", "they follow a slower GPU's"),
         (0x20, "sw_thermal_slowdown", "SW Thermal Slowdown", "the chip or its memory is too hot"),
     ):
-        yield Field(clock_event(bit), ACTIVE, names(name), f"clocks_event_reasons/clocks_event_reason_{name}", label, f"Whether the clocks are low because {cause}.")
-    yield Field(clock_event(0x100), ACTIVE, "", "clocks_event_reasons/clocks_event_reason_display_clocks_setting", "Display Clock Setting")
+        yield SmiField(clock_event(bit), ACTIVE, names(name), f"clocks_event_reasons/clocks_event_reason_{name}", label, f"Whether the clocks are low because {cause}.")
+    yield SmiField(clock_event(0x100), ACTIVE, "", "clocks_event_reasons/clocks_event_reason_display_clocks_setting", "Display Clock Setting")
 
 
-def _memory() -> Iterator[Field]:
+def _memory() -> Iterator[SmiField]:
     for name, meaning in (("total", "All memory"), ("reserved", "What the driver keeps for itself"), ("used", "Memory in use, less the driver's reserve"), ("free", "What a new job could have")):
-        yield Field(READERS[f"memory_{name}_bytes"], MEBIBYTES, f"memory.{name}", f"fb_memory_usage/{name}", name.title(), f"{meaning}.")
+        yield SmiField(READERS[f"memory_{name}_bytes"], MEBIBYTES, f"memory.{name}", f"fb_memory_usage/{name}", name.title(), f"{meaning}.")
     for name in ("Total", "Used", "Free"):
-        yield Field(part(f"bar1{name}", "BAR1MemoryInfo"), MEBIBYTES, "", f"bar1_memory_usage/{name.lower()}", name)
+        yield SmiField(part(f"bar1{name}", "BAR1MemoryInfo"), MEBIBYTES, "", f"bar1_memory_usage/{name.lower()}", name)
 
 
-def _ecc_errors() -> Iterator[Field]:
+def _ecc_errors() -> Iterator[SmiField]:
     places = {"sram": SRAM, "dram": 2, "device_memory": 2, "register_file": 3, "l1_cache": 0, "l2_cache": 1, "texture_memory": 4, "cbu": 6, "total": None}
     for period, (counter, since) in enumerate((("volatile", "the driver was loaded"), ("aggregate", "the card was made"))):
         for place, location in places.items():
@@ -147,10 +147,10 @@ def _ecc_errors() -> Iterator[Field]:
                 reader = plain("TotalEccErrors", kind, period) if location is None else plain("MemoryErrorCounter", kind, period, location)
                 in_tree = (f"ecc_errors/{counter}/{place}_{tag}", f"{place.upper()} {tag.title()}") if place in ("sram", "dram") else ("", "")
                 where = "all memory" if location is None else place.replace("_", " ")
-                yield Field(reader, TEXT, f"ecc.errors.{adjective}.{counter}.{place}", *in_tree, f"ECC errors in {where}, {adjective}, since {since}.")
+                yield SmiField(reader, TEXT, f"ecc.errors.{adjective}.{counter}.{place}", *in_tree, f"ECC errors in {where}, {adjective}, since {since}.")
 
 
-def _clocks() -> Iterator[Field]:
+def _clocks() -> Iterator[SmiField]:
     domains = (("graphics", "gr", "graphics", "Graphics"), ("sm", "sm", "sm", "SM"), ("memory", "mem", "mem", "Memory"), ("video", "video", "video", "Video"))
     for question, group, branch, in_csv, in_tree, meaning in (
         ("ClockInfo", "current", "clocks", range(4), range(4), "now"),
@@ -161,109 +161,109 @@ def _clocks() -> Iterator[Field]:
         for domain in in_tree:
             name, short, tag, label = domains[domain]
             names = dict.fromkeys([f"clocks.{group}.{name}", f"clocks.{short}" if group == "current" else f"clocks.{group}.{short}"])
-            yield Field(plain(question, domain), MEGAHERTZ, " ".join(names) if domain in in_csv else "", f"{branch}/{tag}_clock", label, f"The {name} clock {meaning}.")
+            yield SmiField(plain(question, domain), MEGAHERTZ, " ".join(names) if domain in in_csv else "", f"{branch}/{tag}_clock", label, f"The {name} clock {meaning}.")
 
 
 GPU_FIELDS = (
-    Field(None, TEXT, "timestamp", help="The local time at which the row was read."),
-    Field(None, TEXT, "driver_version", help="The version of NVIDIA's driver."),
-    Field(None, TEXT, "count", help="How many GPUs the machine has."),
-    Field(None, TEXT, "index", help="The GPU's number, which can change at a reboot."),
-    Field(READERS["name"], TEXT, "name gpu_name", "product_name", "Product Name", "The product's name."),
-    Field(named(BRANDS, "Brand"), TEXT, "", "product_brand", "Product Brand"),
-    Field(READERS["architecture"], TEXT, "", "product_architecture", "Product Architecture"),
-    Field(plain("DisplayMode"), ENABLED, "display_mode", "display_mode", "Display Mode", "Whether a screen is plugged in."),
-    Field(plain("DisplayMode"), YES, "display_attached", help="Whether a screen is plugged in."),
-    Field(plain("DisplayActive"), ENABLED, "display_active", "display_active", "Display Active", "Whether memory is set up for a screen."),
-    Field(plain("PersistenceMode"), ENABLED, "persistence_mode", "persistence_mode", "Persistence Mode", "Whether the driver stays loaded with no job."),
-    Field(READERS["mig_enabled"], ENABLED, "mig.mode.current", "mig_mode/current_mig", "Current", "Whether the card is cut into MIG devices."),
-    Field(part(1, "MigMode"), ENABLED, "mig.mode.pending", "mig_mode/pending_mig", "Pending", "The MIG mode after the next reset."),
-    Field(None, TEXT, "", "mig_devices"),
-    Field(plain("AccountingMode"), ENABLED, "accounting.mode", "accounting_mode", "Accounting Mode", "Whether the driver keeps figures of ended processes."),
-    Field(plain("AccountingBufferSize"), TEXT, "accounting.buffer_size", "accounting_mode_buffer_size", "Accounting Mode Buffer Size", "How many such processes it keeps."),
-    Field(never, TEXT, "driver_model.current", "driver_model/current_dm", "Current", "Windows only."),
-    Field(never, TEXT, "driver_model.pending", "driver_model/pending_dm", "Pending", "Windows only."),
-    Field(plain("Serial"), TEXT, "serial gpu_serial", "serial", "Serial Number", "The number printed on the board."),
-    Field(READERS["uuid"], TEXT, "uuid gpu_uuid", "uuid", "GPU UUID", "Names this card for good."),
-    Field(plain("MinorNumber"), TEXT, "", "minor_number", "Minor Number"),
-    Field(plain("VbiosVersion"), TEXT, "vbios_version", "vbios_version", "VBIOS Version", "The version of the board's BIOS."),
-    Field(plain("InforomImageVersion"), TEXT, "inforom.img inforom.image", help="The version of the board's data store."),
-    Field(part("bus", "PciInfo"), hexadecimal(2), "pci.bus", "pci/pci_bus", "Bus", "The PCI bus."),
-    Field(part("device", "PciInfo"), hexadecimal(2), "pci.device", "pci/pci_device", "Device", "The device on that bus."),
-    Field(part("domain", "PciInfo"), hexadecimal(4), "pci.domain", "pci/pci_domain", "Domain", "The PCI domain."),
-    Field(part("pciDeviceId", "PciInfo"), hexadecimal(8), "pci.device_id", "pci/pci_device_id", "Device Id", "The PCI ids of product and vendor."),
-    Field(READERS["bus_id"], TEXT, "pci.bus_id gpu_bus_id", "pci/pci_bus_id", "Bus Id", "The whole PCI address."),
-    Field(part("pciSubSystemId", "PciInfo"), hexadecimal(8), "pci.sub_device_id", "pci/pci_sub_system_id", "Sub System Id", "The PCI ids of the board and its maker."),
-    Field(READERS["pcie_generation_max"], TEXT, "pcie.link.gen.max", f"{LINK}/pcie_gen/max_link_gen", "Max", "The best PCIe generation of card and slot."),
-    Field(READERS["pcie_generation"], TEXT, "pcie.link.gen.current", f"{LINK}/pcie_gen/current_link_gen", "Current", "The PCIe generation now."),
-    Field(READERS["pcie_generation"], TEXT, "pcie.link.gen.gpucurrent", f"{LINK}/pcie_gen/device_current_link_gen", "Device Current", "The PCIe generation now."),
-    Field(plain("GpuMaxPcieLinkGeneration"), TEXT, "pcie.link.gen.gpumax", f"{LINK}/pcie_gen/max_device_link_gen", "Device Max", "The best PCIe generation of the card."),
-    Field(never, TEXT, "pcie.link.gen.hostmax", f"{LINK}/pcie_gen/max_host_link_gen", "Host Max", "The best PCIe generation of the slot, which NVML does not give."),
-    Field(READERS["pcie_width_max"], LANES, "pcie.link.width.max", f"{LINK}/link_widths/max_link_width", "Max", "The most lanes of card and slot."),
-    Field(READERS["pcie_width"], LANES, "pcie.link.width.current", f"{LINK}/link_widths/current_link_width", "Current", "The lanes now."),
-    Field(plain("PcieReplayCounter"), TEXT, "", "pci/replay_counter", "Replays Since Reset"),
-    Field(READERS["pcie_sent_bytes_per_second"], KILOBYTES_PER_SECOND, "", "pci/tx_util", "Tx Throughput"),
-    Field(READERS["pcie_received_bytes_per_second"], KILOBYTES_PER_SECOND, "", "pci/rx_util", "Rx Throughput"),
-    Field(READERS["fan_percent"], PERCENT, "fan.speed", "fan_speed", "Fan Speed", "The fan's speed."),
-    Field(READERS["performance_state"], TEXT, "pstate", "performance_state", "Performance State", "From P0, the fastest, to P15."),
+    SmiField(None, TEXT, "timestamp", help="The local time at which the row was read."),
+    SmiField(None, TEXT, "driver_version", help="The version of NVIDIA's driver."),
+    SmiField(None, TEXT, "count", help="How many GPUs the machine has."),
+    SmiField(None, TEXT, "index", help="The GPU's number, which can change at a reboot."),
+    SmiField(READERS["name"], TEXT, "name gpu_name", "product_name", "Product Name", "The product's name."),
+    SmiField(named(BRANDS, "Brand"), TEXT, "", "product_brand", "Product Brand"),
+    SmiField(READERS["architecture"], TEXT, "", "product_architecture", "Product Architecture"),
+    SmiField(plain("DisplayMode"), ENABLED, "display_mode", "display_mode", "Display Mode", "Whether a screen is plugged in."),
+    SmiField(plain("DisplayMode"), YES, "display_attached", help="Whether a screen is plugged in."),
+    SmiField(plain("DisplayActive"), ENABLED, "display_active", "display_active", "Display Active", "Whether memory is set up for a screen."),
+    SmiField(plain("PersistenceMode"), ENABLED, "persistence_mode", "persistence_mode", "Persistence Mode", "Whether the driver stays loaded with no job."),
+    SmiField(READERS["mig_enabled"], ENABLED, "mig.mode.current", "mig_mode/current_mig", "Current", "Whether the card is cut into MIG devices."),
+    SmiField(part(1, "MigMode"), ENABLED, "mig.mode.pending", "mig_mode/pending_mig", "Pending", "The MIG mode after the next reset."),
+    SmiField(None, TEXT, "", "mig_devices"),
+    SmiField(plain("AccountingMode"), ENABLED, "accounting.mode", "accounting_mode", "Accounting Mode", "Whether the driver keeps figures of ended processes."),
+    SmiField(plain("AccountingBufferSize"), TEXT, "accounting.buffer_size", "accounting_mode_buffer_size", "Accounting Mode Buffer Size", "How many such processes it keeps."),
+    SmiField(never, TEXT, "driver_model.current", "driver_model/current_dm", "Current", "Windows only."),
+    SmiField(never, TEXT, "driver_model.pending", "driver_model/pending_dm", "Pending", "Windows only."),
+    SmiField(plain("Serial"), TEXT, "serial gpu_serial", "serial", "Serial Number", "The number printed on the board."),
+    SmiField(READERS["uuid"], TEXT, "uuid gpu_uuid", "uuid", "GPU UUID", "Names this card for good."),
+    SmiField(plain("MinorNumber"), TEXT, "", "minor_number", "Minor Number"),
+    SmiField(plain("VbiosVersion"), TEXT, "vbios_version", "vbios_version", "VBIOS Version", "The version of the board's BIOS."),
+    SmiField(plain("InforomImageVersion"), TEXT, "inforom.img inforom.image", help="The version of the board's data store."),
+    SmiField(part("bus", "PciInfo"), hexadecimal(2), "pci.bus", "pci/pci_bus", "Bus", "The PCI bus."),
+    SmiField(part("device", "PciInfo"), hexadecimal(2), "pci.device", "pci/pci_device", "Device", "The device on that bus."),
+    SmiField(part("domain", "PciInfo"), hexadecimal(4), "pci.domain", "pci/pci_domain", "Domain", "The PCI domain."),
+    SmiField(part("pciDeviceId", "PciInfo"), hexadecimal(8), "pci.device_id", "pci/pci_device_id", "Device Id", "The PCI ids of product and vendor."),
+    SmiField(READERS["bus_id"], TEXT, "pci.bus_id gpu_bus_id", "pci/pci_bus_id", "Bus Id", "The whole PCI address."),
+    SmiField(part("pciSubSystemId", "PciInfo"), hexadecimal(8), "pci.sub_device_id", "pci/pci_sub_system_id", "Sub System Id", "The PCI ids of the board and its maker."),
+    SmiField(READERS["pcie_generation_max"], TEXT, "pcie.link.gen.max", f"{LINK}/pcie_gen/max_link_gen", "Max", "The best PCIe generation of card and slot."),
+    SmiField(READERS["pcie_generation"], TEXT, "pcie.link.gen.current", f"{LINK}/pcie_gen/current_link_gen", "Current", "The PCIe generation now."),
+    SmiField(READERS["pcie_generation"], TEXT, "pcie.link.gen.gpucurrent", f"{LINK}/pcie_gen/device_current_link_gen", "Device Current", "The PCIe generation now."),
+    SmiField(plain("GpuMaxPcieLinkGeneration"), TEXT, "pcie.link.gen.gpumax", f"{LINK}/pcie_gen/max_device_link_gen", "Device Max", "The best PCIe generation of the card."),
+    SmiField(never, TEXT, "pcie.link.gen.hostmax", f"{LINK}/pcie_gen/max_host_link_gen", "Host Max", "The best PCIe generation of the slot, which NVML does not give."),
+    SmiField(READERS["pcie_width_max"], LANES, "pcie.link.width.max", f"{LINK}/link_widths/max_link_width", "Max", "The most lanes of card and slot."),
+    SmiField(READERS["pcie_width"], LANES, "pcie.link.width.current", f"{LINK}/link_widths/current_link_width", "Current", "The lanes now."),
+    SmiField(plain("PcieReplayCounter"), TEXT, "", "pci/replay_counter", "Replays Since Reset"),
+    SmiField(READERS["pcie_sent_bytes_per_second"], KILOBYTES_PER_SECOND, "", "pci/tx_util", "Tx Throughput"),
+    SmiField(READERS["pcie_received_bytes_per_second"], KILOBYTES_PER_SECOND, "", "pci/rx_util", "Rx Throughput"),
+    SmiField(READERS["fan_percent"], PERCENT, "fan.speed", "fan_speed", "Fan Speed", "The fan's speed."),
+    SmiField(READERS["performance_state"], TEXT, "pstate", "performance_state", "Performance State", "From P0, the fastest, to P15."),
     *_clock_events(),
     *_memory(),
-    *(Field(part(name, "ConfComputeProtectedMemoryUsage"), MEBIBYTES, f"protected_memory.{name}", f"cc_protected_memory_usage/{name}", name.title(), f"Memory for confidential computing: {name}.") for name in ("total", "used", "free")),
-    Field(READERS["compute_mode"], COMPUTE_MODE, "compute_mode", "compute_mode", "Compute Mode", "Default (shared), Exclusive_Process or Prohibited."),
-    Field(READERS["compute_capability"], TEXT, "compute_cap", help="The chip's generation: 7.0 is Volta."),
-    Field(READERS["utilization_percent"], PERCENT, "utilization.gpu", "utilization/gpu_util", "Gpu", "Share of time in which any kernel ran."),
-    Field(READERS["memory_bus_percent"], PERCENT, "utilization.memory", "utilization/memory_util", "Memory", "Share of time in which memory was read or written."),
-    Field(READERS["encoder_percent"], PERCENT, "utilization.encoder", "utilization/encoder_util", "Encoder", "Share of time in which the video encoder worked."),
-    Field(READERS["decoder_percent"], PERCENT, "utilization.decoder", "utilization/decoder_util", "Decoder", "Share of time in which the video decoder worked."),
-    Field(part(0, "JpgUtilization"), PERCENT, "utilization.jpeg", "utilization/jpeg_util", "JPEG", "Share of time in which the JPEG decoder worked."),
-    Field(part(0, "OfaUtilization"), PERCENT, "utilization.ofa", "utilization/ofa_util", "OFA", "Share of time in which the optical flow unit worked."),
-    Field(part(0, "EncoderStats"), TEXT, "encoder.stats.sessionCount", "encoder_stats/session_count", "Active Sessions", "How many videos are being encoded."),
-    Field(part(1, "EncoderStats"), TEXT, "encoder.stats.averageFps", "encoder_stats/average_fps", "Average FPS", "Their mean frames a second."),
-    Field(part(2, "EncoderStats"), TEXT, "encoder.stats.averageLatency", "encoder_stats/average_latency", "Average Latency", "Their mean delay in microseconds."),
-    Field(part("sessionsCount", "FBCStats"), TEXT, "", "fbc_stats/session_count", "Active Sessions"),
-    Field(part("averageFPS", "FBCStats"), TEXT, "", "fbc_stats/average_fps", "Average FPS"),
-    Field(part("averageLatency", "FBCStats"), TEXT, "", "fbc_stats/average_latency", "Average Latency"),
-    Field(part(0, "EccMode"), ENABLED, "ecc.mode.current", "ecc_mode/current_ecc", "Current", "Whether memory errors are checked for."),
-    Field(part(1, "EccMode"), ENABLED, "ecc.mode.pending", "ecc_mode/pending_ecc", "Pending", "The ECC mode after the next reboot."),
+    *(SmiField(part(name, "ConfComputeProtectedMemoryUsage"), MEBIBYTES, f"protected_memory.{name}", f"cc_protected_memory_usage/{name}", name.title(), f"Memory for confidential computing: {name}.") for name in ("total", "used", "free")),
+    SmiField(READERS["compute_mode"], COMPUTE_MODE, "compute_mode", "compute_mode", "Compute Mode", "Default (shared), Exclusive_Process or Prohibited."),
+    SmiField(READERS["compute_capability"], TEXT, "compute_cap", help="The chip's generation: 7.0 is Volta."),
+    SmiField(READERS["utilization_percent"], PERCENT, "utilization.gpu", "utilization/gpu_util", "Gpu", "Share of time in which any kernel ran."),
+    SmiField(READERS["memory_bus_percent"], PERCENT, "utilization.memory", "utilization/memory_util", "Memory", "Share of time in which memory was read or written."),
+    SmiField(READERS["encoder_percent"], PERCENT, "utilization.encoder", "utilization/encoder_util", "Encoder", "Share of time in which the video encoder worked."),
+    SmiField(READERS["decoder_percent"], PERCENT, "utilization.decoder", "utilization/decoder_util", "Decoder", "Share of time in which the video decoder worked."),
+    SmiField(part(0, "JpgUtilization"), PERCENT, "utilization.jpeg", "utilization/jpeg_util", "JPEG", "Share of time in which the JPEG decoder worked."),
+    SmiField(part(0, "OfaUtilization"), PERCENT, "utilization.ofa", "utilization/ofa_util", "OFA", "Share of time in which the optical flow unit worked."),
+    SmiField(part(0, "EncoderStats"), TEXT, "encoder.stats.sessionCount", "encoder_stats/session_count", "Active Sessions", "How many videos are being encoded."),
+    SmiField(part(1, "EncoderStats"), TEXT, "encoder.stats.averageFps", "encoder_stats/average_fps", "Average FPS", "Their mean frames a second."),
+    SmiField(part(2, "EncoderStats"), TEXT, "encoder.stats.averageLatency", "encoder_stats/average_latency", "Average Latency", "Their mean delay in microseconds."),
+    SmiField(part("sessionsCount", "FBCStats"), TEXT, "", "fbc_stats/session_count", "Active Sessions"),
+    SmiField(part("averageFPS", "FBCStats"), TEXT, "", "fbc_stats/average_fps", "Average FPS"),
+    SmiField(part("averageLatency", "FBCStats"), TEXT, "", "fbc_stats/average_latency", "Average Latency"),
+    SmiField(part(0, "EccMode"), ENABLED, "ecc.mode.current", "ecc_mode/current_ecc", "Current", "Whether memory errors are checked for."),
+    SmiField(part(1, "EccMode"), ENABLED, "ecc.mode.pending", "ecc_mode/pending_ecc", "Pending", "The ECC mode after the next reboot."),
     *_ecc_errors(),
-    Field(lambda gpu: len(gpu.get("RetiredPages", 0)), TEXT, "retired_pages.single_bit_ecc.count retired_pages.sbe", "retired_pages/multiple_single_bit_retirement/retired_count", "Single Bit ECC", "Pages set aside after repeated small errors."),
-    Field(lambda gpu: len(gpu.get("RetiredPages", 1)), TEXT, "retired_pages.double_bit.count retired_pages.dbe", "retired_pages/double_bit_retirement/retired_count", "Double Bit ECC", "Pages set aside after an error that ECC could not mend."),
-    Field(READERS["page_retirement_pending"], YES, "retired_pages.pending", "retired_pages/pending_blacklist", "Pending Page Blacklist", "Whether a page waits for a reset to be set aside."),
-    Field(READERS["page_retirement_pending"], YES, "", "retired_pages/pending_retirement"),
-    Field(part(0, "RemappedRows"), TEXT, "remapped_rows.correctable", "remapped_rows/remapped_row_corr", "Correctable Error", "Rows set aside after errors that ECC mended."),
-    Field(part(1, "RemappedRows"), TEXT, "remapped_rows.uncorrectable", "remapped_rows/remapped_row_unc", "Uncorrectable Error", "Rows set aside after errors that it could not mend."),
-    Field(READERS["row_remap_pending"], YES, "remapped_rows.pending", "remapped_rows/remapped_row_pending", "Pending", "Whether a row waits for a reset to be set aside."),
-    Field(READERS["row_remap_failed"], YES, "remapped_rows.failure", "remapped_rows/remapped_row_failure", "Remapping Failure Occurred", "Whether a row could not be set aside."),
-    Field(READERS["temperature_celsius"], CELSIUS, "temperature.gpu", "temperature/gpu_temp", "GPU Current Temp", "The chip's temperature in degrees Celsius."),
-    Field(plain("MarginTemperature"), CELSIUS, "temperature.gpu.tlimit", "temperature/gpu_temp_tlimit", "GPU T.Limit Temp", "Degrees left before the chip is slowed down."),
-    Field(plain("TemperatureThreshold", SHUTDOWN), CELSIUS, "", "temperature/gpu_temp_max_threshold", "GPU Shutdown Temp"),
-    Field(plain("TemperatureThreshold", SLOWDOWN), CELSIUS, "", "temperature/gpu_temp_slow_threshold", "GPU Slowdown Temp"),
-    Field(plain("TemperatureThreshold", CHIP_MOST), CELSIUS, "", "temperature/gpu_temp_max_gpu_threshold", "GPU Max Operating Temp"),
-    Field(plain("TemperatureThreshold", TARGET), CELSIUS, "", "temperature/gpu_target_temperature", "GPU Target Temperature"),
-    Field(field_value(MEMORY_TEMPERATURE), CELSIUS, "temperature.memory", "temperature/memory_temp", "Memory Current Temp", "The memory's temperature in degrees Celsius."),
-    Field(plain("TemperatureThreshold", MEMORY_MOST), CELSIUS, "", "temperature/gpu_temp_max_mem_threshold", "Memory Max Operating Temp"),
-    Field(plain("PowerManagementMode"), ENABLED, "power.management", help="Whether the board's power can be read and limited."),
-    Field(READERS["performance_state"], TEXT, "", f"{POWER}/power_state"),
-    Field(READERS["power_watts"], WATTS, "power.draw", f"{POWER}/power_draw", "Power Draw", "What the board draws."),
-    Field(power_draw(averaged=True), WATTS, "power.draw.average", f"{POWER}/average_power_draw", "Average Power Draw", "What it drew over the last second."),
-    Field(power_draw(averaged=False), WATTS, "power.draw.instant", f"{POWER}/instant_power_draw", "Instantaneous Power Draw", "What it drew at the last moment."),
-    Field(READERS["power_limit_watts"], WATTS, "enforced.power.limit", f"{POWER}/current_power_limit", "Current Power Limit", "The lowest of all power limits, which is the one that holds."),
-    Field(watts("PowerManagementLimit"), WATTS, "power.limit", f"{POWER}/requested_power_limit", "Requested Power Limit", "The power limit that was set."),
-    Field(watts("PowerManagementDefaultLimit"), WATTS, "power.default_limit", f"{POWER}/default_power_limit", "Default Power Limit", "The power limit after a reboot."),
-    Field(thousandths(part(0, "PowerManagementLimitConstraints")), WATTS, "power.min_limit", f"{POWER}/min_power_limit", "Min Power Limit", "The lowest power limit that can be set."),
-    Field(thousandths(part(1, "PowerManagementLimitConstraints")), WATTS, "power.max_limit", f"{POWER}/max_power_limit", "Max Power Limit", "The highest power limit that can be set."),
+    SmiField(lambda gpu: len(gpu.get("RetiredPages", 0)), TEXT, "retired_pages.single_bit_ecc.count retired_pages.sbe", "retired_pages/multiple_single_bit_retirement/retired_count", "Single Bit ECC", "Pages set aside after repeated small errors."),
+    SmiField(lambda gpu: len(gpu.get("RetiredPages", 1)), TEXT, "retired_pages.double_bit.count retired_pages.dbe", "retired_pages/double_bit_retirement/retired_count", "Double Bit ECC", "Pages set aside after an error that ECC could not mend."),
+    SmiField(READERS["page_retirement_pending"], YES, "retired_pages.pending", "retired_pages/pending_blacklist", "Pending Page Blacklist", "Whether a page waits for a reset to be set aside."),
+    SmiField(READERS["page_retirement_pending"], YES, "", "retired_pages/pending_retirement"),
+    SmiField(part(0, "RemappedRows"), TEXT, "remapped_rows.correctable", "remapped_rows/remapped_row_corr", "Correctable Error", "Rows set aside after errors that ECC mended."),
+    SmiField(part(1, "RemappedRows"), TEXT, "remapped_rows.uncorrectable", "remapped_rows/remapped_row_unc", "Uncorrectable Error", "Rows set aside after errors that it could not mend."),
+    SmiField(READERS["row_remap_pending"], YES, "remapped_rows.pending", "remapped_rows/remapped_row_pending", "Pending", "Whether a row waits for a reset to be set aside."),
+    SmiField(READERS["row_remap_failed"], YES, "remapped_rows.failure", "remapped_rows/remapped_row_failure", "Remapping Failure Occurred", "Whether a row could not be set aside."),
+    SmiField(READERS["temperature_celsius"], CELSIUS, "temperature.gpu", "temperature/gpu_temp", "GPU Current Temp", "The chip's temperature in degrees Celsius."),
+    SmiField(plain("MarginTemperature"), CELSIUS, "temperature.gpu.tlimit", "temperature/gpu_temp_tlimit", "GPU T.Limit Temp", "Degrees left before the chip is slowed down."),
+    SmiField(plain("TemperatureThreshold", SHUTDOWN), CELSIUS, "", "temperature/gpu_temp_max_threshold", "GPU Shutdown Temp"),
+    SmiField(plain("TemperatureThreshold", SLOWDOWN), CELSIUS, "", "temperature/gpu_temp_slow_threshold", "GPU Slowdown Temp"),
+    SmiField(plain("TemperatureThreshold", CHIP_MOST), CELSIUS, "", "temperature/gpu_temp_max_gpu_threshold", "GPU Max Operating Temp"),
+    SmiField(plain("TemperatureThreshold", TARGET), CELSIUS, "", "temperature/gpu_target_temperature", "GPU Target Temperature"),
+    SmiField(field_value(MEMORY_TEMPERATURE), CELSIUS, "temperature.memory", "temperature/memory_temp", "Memory Current Temp", "The memory's temperature in degrees Celsius."),
+    SmiField(plain("TemperatureThreshold", MEMORY_MOST), CELSIUS, "", "temperature/gpu_temp_max_mem_threshold", "Memory Max Operating Temp"),
+    SmiField(plain("PowerManagementMode"), ENABLED, "power.management", help="Whether the board's power can be read and limited."),
+    SmiField(READERS["performance_state"], TEXT, "", f"{POWER}/power_state"),
+    SmiField(READERS["power_watts"], WATTS, "power.draw", f"{POWER}/power_draw", "Power Draw", "What the board draws."),
+    SmiField(power_draw(averaged=True), WATTS, "power.draw.average", f"{POWER}/average_power_draw", "Average Power Draw", "What it drew over the last second."),
+    SmiField(power_draw(averaged=False), WATTS, "power.draw.instant", f"{POWER}/instant_power_draw", "Instantaneous Power Draw", "What it drew at the last moment."),
+    SmiField(READERS["power_limit_watts"], WATTS, "enforced.power.limit", f"{POWER}/current_power_limit", "Current Power Limit", "The lowest of all power limits, which is the one that holds."),
+    SmiField(watts("PowerManagementLimit"), WATTS, "power.limit", f"{POWER}/requested_power_limit", "Requested Power Limit", "The power limit that was set."),
+    SmiField(watts("PowerManagementDefaultLimit"), WATTS, "power.default_limit", f"{POWER}/default_power_limit", "Default Power Limit", "The power limit after a reboot."),
+    SmiField(thousandths(part(0, "PowerManagementLimitConstraints")), WATTS, "power.min_limit", f"{POWER}/min_power_limit", "Min Power Limit", "The lowest power limit that can be set."),
+    SmiField(thousandths(part(1, "PowerManagementLimitConstraints")), WATTS, "power.max_limit", f"{POWER}/max_power_limit", "Max Power Limit", "The highest power limit that can be set."),
     *_clocks(),
-    Field(None, TEXT, "", "processes"),
+    SmiField(None, TEXT, "", "processes"),
 )
 
 MIG_FIELDS = (
-    Field(None, TEXT, "", "index", "Index"),
-    Field(READERS["uuid"], TEXT, "uuid"),
-    Field(READERS["profile"], TEXT, "profile"),
-    Field(READERS["gpu_instance_id"], TEXT, "", "gpu_instance_id", "GPU Instance ID"),
-    Field(READERS["compute_instance_id"], TEXT, "", "compute_instance_id", "Compute Instance ID"),
+    SmiField(None, TEXT, "", "index", "Index"),
+    SmiField(READERS["uuid"], TEXT, "uuid"),
+    SmiField(READERS["profile"], TEXT, "profile"),
+    SmiField(READERS["gpu_instance_id"], TEXT, "", "gpu_instance_id", "GPU Instance ID"),
+    SmiField(READERS["compute_instance_id"], TEXT, "", "compute_instance_id", "Compute Instance ID"),
     *(
-        Field(part(attribute, "Attributes"), TEXT, "", f"device_attributes/shared/{tag}_count", f"{label} count")
+        SmiField(part(attribute, "Attributes"), TEXT, "", f"device_attributes/shared/{tag}_count", f"{label} count")
         for attribute, tag, label in (
             ("multiprocessorCount", "multiprocessor", "Multiprocessor"),
             ("sharedCopyEngineCount", "copy_engine", "Copy Engine"),
@@ -273,17 +273,17 @@ MIG_FIELDS = (
             ("sharedJpegCount", "jpg", "JPG"),
         )
     ),
-    Field(plain("MemoryErrorCounter", UNCORRECTED, VOLATILE, SRAM), TEXT, "", "ecc_error_count/volatile_count/sram_uncorrectable", "SRAM Uncorrectable"),
+    SmiField(plain("MemoryErrorCounter", UNCORRECTED, VOLATILE, SRAM), TEXT, "", "ecc_error_count/volatile_count/sram_uncorrectable", "SRAM Uncorrectable"),
     *_memory(),
 )
 
 PROCESS_FIELDS = (
-    Field(None, TEXT, "", "gpu_instance_id", "GPU instance ID"),
-    Field(None, TEXT, "", "compute_instance_id", "Compute instance ID"),
-    Field(None, TEXT, "pid", "pid", "Process ID", "The process's id."),
-    Field(None, TEXT, "", "type", "    Type"),
-    Field(None, TEXT, "process_name name", "process_name", "    Name", "Its program, as it was started."),
-    Field(None, MEBIBYTES, "used_gpu_memory used_memory", "used_memory", "    Used GPU Memory", "What it holds on this GPU."),
+    SmiField(None, TEXT, "", "gpu_instance_id", "GPU instance ID"),
+    SmiField(None, TEXT, "", "compute_instance_id", "Compute instance ID"),
+    SmiField(None, TEXT, "pid", "pid", "Process ID", "The process's id."),
+    SmiField(None, TEXT, "", "type", "    Type"),
+    SmiField(None, TEXT, "process_name name", "process_name", "    Name", "Its program, as it was started."),
+    SmiField(None, MEBIBYTES, "used_gpu_memory used_memory", "used_memory", "    Used GPU Memory", "What it holds on this GPU."),
 )
 # fmt: on
 

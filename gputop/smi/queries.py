@@ -7,12 +7,12 @@ from gputop.base.text import clip, printable
 from gputop.collect.nvml.driver import GPU_LOST
 from gputop.smi.arguments import Options
 from gputop.smi.failure import INVALID_ARGUMENT, Failure
-from gputop.smi.fields import GPU_FIELDS, OF_ITS_GPU, PROCESS_FIELDS, Field
+from gputop.smi.fields import GPU_FIELDS, OF_ITS_GPU, PROCESS_FIELDS, SmiField
 from gputop.smi.report import Report
-from gputop.smi.session import Card, Values, Wish
+from gputop.smi.session import GpuValues, Needs, Values
 from gputop.smi.values import NOT_AVAILABLE, Missing
 
-Columns = Mapping[str, tuple[str, Field]]
+Columns = Mapping[str, tuple[str, SmiField]]
 """By each name that may be typed, the heading and the field."""
 
 # How the names begin of nvidia-smi's other fields.
@@ -45,15 +45,15 @@ class Query(Report):
         self.columns = [known[name] for name in names]
 
     @abstractmethod
-    def rows(self, card: Card) -> Iterator[Values]: ...
+    def rows(self, gpu: GpuValues) -> Iterator[Values]: ...
 
-    def lines(self, cards: list[Card], *, is_first: bool) -> list[str]:
+    def lines(self, gpus: list[GpuValues], *, is_first: bool) -> list[str]:
         with_symbol = "nounits" not in self._format
         heading = [f"{name} [{field.unit.symbol}]" if field.unit.symbol else name for name, field in self.columns]
         rows = [
             [field.unit.in_csv(row[field.key], with_symbol=with_symbol) for _, field in self.columns]
-            for card in cards
-            for row in self.rows(card)
+            for gpu in gpus
+            for row in self.rows(gpu)
         ]
         if is_first and "noheader" not in self._format:
             rows.insert(0, heading)
@@ -63,24 +63,24 @@ class Query(Report):
 class GpuQuery(Query):
     def __init__(self, options: Options) -> None:
         super().__init__(options, GPU_COLUMNS)
-        self.wish = Wish.of(field.key for _, field in self.columns)
+        self.needs = Needs.of(field.key for _, field in self.columns)
 
-    def rows(self, card: Card) -> Iterator[Values]:
-        yield card.values
+    def rows(self, gpu: GpuValues) -> Iterator[Values]:
+        yield gpu.values
 
     def last_words(self, message: str) -> str:
         """The cells have said it, and parsers would take one more line for a GPU."""
-        return "" if self.wish.readers else message
+        return "" if self.needs.readers else message
 
 
 class ProcessQuery(Query):
     def __init__(self, options: Options) -> None:
         super().__init__(options, PROCESS_COLUMNS)
-        self.wish = Wish.of((name for name, _ in self.columns if name in OF_ITS_GPU), processes=True)
+        self.needs = Needs.of((name for name, _ in self.columns if name in OF_ITS_GPU), processes=True)
 
-    def rows(self, card: Card) -> Iterator[Values]:
-        if not isinstance(card.processes, Missing):
-            yield from (card.values | process for process in card.processes if process["type"] != "G")
-        elif card.processes.reason != GPU_LOST and card.processes.text != NOT_AVAILABLE:
+    def rows(self, gpu: GpuValues) -> Iterator[Values]:
+        if not isinstance(gpu.processes, Missing):
+            yield from (gpu.values | process for process in gpu.processes if process["type"] != "G")
+        elif gpu.processes.reason != GPU_LOST and gpu.processes.text != NOT_AVAILABLE:
             # With no row, a list that is closed to us would pass for an empty one.
-            yield card.values | {field.key: card.processes for field in PROCESS_FIELDS}
+            yield gpu.values | {field.key: gpu.processes for field in PROCESS_FIELDS}

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from gputop.smi.arguments import Options
 from gputop.smi.failure import GPU_LOST, NO_PERMISSION, OTHER_ERROR, Failure
-from gputop.smi.session import TIMEOUT, Card, Session, Wish
+from gputop.smi.session import TIMEOUT, GpuValues, Needs, Session
 
 
 class Output(Protocol):
@@ -36,27 +36,27 @@ class Text:
 class Report(ABC):
     """An output of readings. Making one checks the options, and the driver is first needed by `round`."""
 
-    wish = Wish({})
+    needs = Needs({})
 
     def __init__(self, options: Options) -> None:
         self.options = options
         self.status = 0
-        self._cards: list[Card] = []
+        self._cards: list[GpuValues] = []
 
     @cached_property
     def session(self) -> Session:
         return Session(self.options.items("--id"), self.options.timeout)
 
     def round(self, number: int) -> str:
-        self._cards = self.session.read(self.wish)
+        self._cards = self.session.read(self.needs)
         return Text(self.lines(self._cards, is_first=number == 0)).round(number)
 
     @abstractmethod
-    def lines(self, cards: list[Card], *, is_first: bool) -> list[str]: ...
+    def lines(self, gpus: list[GpuValues], *, is_first: bool) -> list[str]: ...
 
     def check(self) -> None:
         """After a round has been written: a GPU that hangs ends the program."""
-        if silent := [str(card.values["index"]) for card in self._cards if card.fault == TIMEOUT]:
+        if silent := [str(gpu.values["index"]) for gpu in self._cards if gpu.fault == TIMEOUT]:
             message = f"GPU {', '.join(silent)} did not answer within {self.options.timeout:g} s."
             raise Failure(OTHER_ERROR, self.last_words(message))
 
@@ -64,7 +64,7 @@ class Report(ABC):
         """A message after the output, in a form that does not break its readers."""
         return message
 
-    def note_faults(self, cards: list[Card]) -> None:
+    def note_faults(self, gpus: list[GpuValues]) -> None:
         """For the reports whose status tells of a GPU that cannot be reached."""
-        for fault in (card.fault for card in cards if card.fault):
+        for fault in (gpu.fault for gpu in gpus if gpu.fault):
             self.status = max(self.status, NO_PERMISSION if fault.reason == "no-permission" else GPU_LOST)

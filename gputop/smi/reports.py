@@ -10,15 +10,15 @@ from gputop.smi.help import help_text
 from gputop.smi.monitors import DeviceMonitor, ProcessMonitor
 from gputop.smi.queries import GpuQuery, ProcessQuery
 from gputop.smi.report import Output, Report, Text
-from gputop.smi.session import Card, Session, Wish
-from gputop.smi.table import Table
+from gputop.smi.session import GpuValues, Needs, Session
+from gputop.smi.table import SummaryTable
 from gputop.smi.topology import Topology
 from gputop.smi.tree import LongForm, Xml
 from gputop.smi.values import NOT_AVAILABLE, TEXT
 
 
 class GpuList(Report):
-    wish = Wish.of(["name", "uuid"], migs=True)
+    needs = Needs.of(["name", "uuid"], migs=True)
 
     def round(self, number: int) -> str:
         try:
@@ -26,7 +26,7 @@ class GpuList(Report):
         except Failure as failure:
             raise (Failure(0, "No devices found.") if failure.message == NO_DEVICES else failure) from None
 
-    def lines(self, cards: list[Card], *, is_first: bool) -> list[str]:
+    def lines(self, cards: list[GpuValues], *, is_first: bool) -> list[str]:
         self.note_faults(cards)
         lines, show = [], TEXT.in_tree
         for card in cards:
@@ -52,7 +52,7 @@ def version(options: Options) -> Text:
 
 
 REPORTS: dict[str, Callable[[Options], Output]] = {
-    "table": Table,
+    "table": SummaryTable,
     "list-gpus": GpuList,
     "version": version,
     "query": lambda options: (Xml if "--xml-format" in options.given else LongForm)(options),

@@ -27,18 +27,18 @@ Values = dict[str, Any]
 """By the keys of their fields. Any of them may be `Missing`."""
 
 
-class Wish(NamedTuple):
+class Needs(NamedTuple):
     readers: Mapping[str, Reader]
     migs: bool = False
     processes: bool = False
 
     @classmethod
-    def of(cls, keys: Iterable[str], *, migs: bool = False, processes: bool = False) -> "Wish":
+    def of(cls, keys: Iterable[str], *, migs: bool = False, processes: bool = False) -> "Needs":
         fields = (BY_NAME[key] for key in keys)
         return cls({field.key: field.reader for field in fields if field.reader}, migs, processes)
 
 
-class Card(NamedTuple):
+class GpuValues(NamedTuple):
     """One GPU in one round. `fault` says that it cannot be reached, and `is_partial` that a part of it is closed."""
 
     values: Values
@@ -60,12 +60,12 @@ class Session:
         if not self.indices:
             raise Failure(NOT_FOUND, NO_DEVICES)
 
-    def read(self, wish: Wish, indices: Sequence[int] | None = None) -> list[Card]:
+    def read(self, needs: Needs, indices: Sequence[int] | None = None) -> list[GpuValues]:
         indices = self.indices if indices is None else indices
-        tasks = [Task(partial(self._read, index, wish)) for index in indices]
+        tasks = [Task(partial(self._read, index, needs)) for index in indices]
         deadline = time.monotonic() + self.timeout
         return [
-            task.result() if task.wait(deadline) else self._spoilt(index, wish, TIMEOUT)
+            task.result() if task.wait(deadline) else self._spoilt(index, needs, TIMEOUT)
             for index, task in zip(indices, tasks, strict=True)
         ]
 
@@ -83,14 +83,14 @@ class Session:
         every = range(self.driver.gpu_count)
         chosen = {int(id) for id in ids if _is_index(id)} & set(every)
         wanted = {_comparable(id) for id in ids if not _is_index(id)}
-        unnamed: list[Card] = []
-        tasks = {index: Task(partial(self._read, index, Wish.of(IDENTITY))) for index in every if wanted}
+        unnamed: list[GpuValues] = []
+        tasks = {index: Task(partial(self._read, index, Needs.of(IDENTITY))) for index in every if wanted}
         deadline = time.monotonic() + self.timeout
         while wanted and tasks and time.monotonic() < deadline:
             glance = time.monotonic() + GLANCE_SECONDS
             for index in [index for index, task in tasks.items() if task.wait(glance)]:
-                values = (card := tasks.pop(index).result()).values
-                unnamed += [card] if card.fault and isinstance(values["uuid"], Missing) else []
+                values = (gpu := tasks.pop(index).result()).values
+                unnamed += [gpu] if gpu.fault and isinstance(values["uuid"], Missing) else []
                 if matches := wanted & {_comparable(values[key]) for key in IDENTITY if isinstance(values[key], str)}:
                     chosen.add(index)
                     wanted -= matches
@@ -100,22 +100,22 @@ class Session:
             raise Failure(GPU_LOST, unnamed[0].lost_handle)
         return sorted(chosen)
 
-    def _read(self, index: int, wish: Wish) -> Card:
+    def _read(self, index: int, needs: Needs) -> GpuValues:
         try:
             device = Device.at(self.driver, index)
         except Unavailable as failure:
-            return self._spoilt(index, wish, Missing(failure.reason))
-        values = self._known(index) | _answers(device, wish.readers)
-        in_mig_mode = (wish.migs or wish.processes) and _answer(device, READERS["mig_enabled"]) is True
-        migs, has_closed_migs = _migs(device) if in_mig_mode and wish.migs else ([], False)
+            return self._spoilt(index, needs, Missing(failure.reason))
+        values = self._known(index) | _answers(device, needs.readers)
+        in_mig_mode = (needs.migs or needs.processes) and _answer(device, READERS["mig_enabled"]) is True
+        migs, has_closed_migs = _migs(device) if in_mig_mode and needs.migs else ([], False)
         listing: tuple[list[Values], bool] | Missing
-        listing = _answer(device, partial(_processes, in_mig_mode)) if wish.processes else ([], False)
+        listing = _answer(device, partial(_processes, in_mig_mode)) if needs.processes else ([], False)
         processes, is_partial = (listing, False) if isinstance(listing, Missing) else listing
         fault = LOST if LOST in (*values.values(), processes) else None
-        return Card(values, migs, processes, fault, is_partial or has_closed_migs)
+        return GpuValues(values, migs, processes, fault, is_partial or has_closed_migs)
 
-    def _spoilt(self, index: int, wish: Wish, fault: Missing) -> Card:
-        return Card(self._known(index) | dict.fromkeys(wish.readers, fault), (), fault, fault)
+    def _spoilt(self, index: int, needs: Needs, fault: Missing) -> GpuValues:
+        return GpuValues(self._known(index) | dict.fromkeys(needs.readers, fault), (), fault, fault)
 
     def _known(self, index: int) -> Values:
         return {

@@ -6,7 +6,7 @@ from typing import Any
 
 from gputop.base.text import letter_width, printable
 from gputop.smi.report import Report
-from gputop.smi.session import Card, Values, Wish
+from gputop.smi.session import GpuValues, Needs, Values
 from gputop.smi.values import ENABLED, NOT_AVAILABLE, Missing, mebibytes
 
 INNER = 89
@@ -21,14 +21,14 @@ MODES = {"exclusive-process": "E. Process", "exclusive-thread": "E. Thread"}
 ENGINES = ("multiprocessor", "copy_engine", "encoder", "decoder", "ofa", "jpg")
 
 
-class Table(Report):
-    wish = Wish.of(KEYS, migs=True, processes=True)
+class SummaryTable(Report):
+    needs = Needs.of(KEYS, migs=True, processes=True)
 
-    def lines(self, cards: list[Card], *, is_first: bool) -> list[str]:
-        self.note_faults(cards)
+    def lines(self, gpus: list[GpuValues], *, is_first: bool) -> list[str]:
+        self.note_faults(gpus)
         driver = self.session.driver
         version, cuda = driver.version or NOT_AVAILABLE, driver.cuda_version or NOT_AVAILABLE
-        has_mig = any(card.values["mig.mode.current"] is True for card in cards)
+        has_mig = any(gpu.values["mig.mode.current"] is True for gpu in gpus)
         return [
             time.ctime() + " " * 7,
             _rule("+", "-", INNER),
@@ -38,14 +38,14 @@ class Table(Report):
             _row(GPU_CELLS, ("Fan  Temp   Perf", "Pwr:Usage/Cap"), ("", "Memory-Usage"), ("GPU-Util", "Compute M.")),
             _row(GPU_CELLS, ("", ""), ("", ""), ("", "MIG M.")),
             _rule("|", "=", *GPU_CELLS),
-            *(line for card in cards for line in _gpu(card)),
-            *(_mig_box(cards) if has_mig else ()),
-            *_process_box(cards),
+            *(line for gpu in gpus for line in _gpu(gpu)),
+            *(_mig_box(gpus) if has_mig else ()),
+            *_process_box(gpus),
         ]
 
 
-def _gpu(card: Card) -> Iterator[str]:
-    values = card.values
+def _gpu(gpu: GpuValues) -> Iterator[str]:
+    values = gpu.values
 
     def cell(key: str, show: Callable[[Any], str] = str) -> str:
         return _cell(values[key], show)
@@ -85,47 +85,47 @@ def _pending(values: Values, what: str) -> str:
     return "*" if are_known and bool(modes[0]) != bool(modes[1]) else ""
 
 
-def _mig_box(cards: list[Card]) -> Iterator[str]:
+def _mig_box(gpus: list[GpuValues]) -> Iterator[str]:
     yield from _box_top("MIG devices:")
     yield _rule("+", "-", *MIG_CELLS)
     yield f"| GPU  GI  CI  MIG |{'Memory-Usage':>33} |{'Vol':>11}|{'      Shared':<23}|"
     yield f"|      ID  ID  Dev |{'BAR1-Usage':>33} | SM     Unc|{' CE ENC DEC OFA JPG':<23}|"
     yield f"|{'':18}|{'':34}|{'ECC':>11}|{'':23}|"
     yield _rule("|", "=", *MIG_CELLS)
-    for card in cards:
-        for mig in card.migs:
+    for gpu in gpus:
+        for mig in gpu.migs:
             ids = " ".join(f"{_cell(mig[key]):>3}" for key in ("gpu_instance_id", "compute_instance_id", "index"))
             sm, copy, encoders, *others = (_cell(mig[f"device_attributes/shared/{name}_count"]) for name in ENGINES)
             shared = f"{copy:>3} {encoders:>3}" + "".join(f"{count:>5}" for count in others)
             errors = _cell(mig["ecc_error_count/volatile_count/sram_uncorrectable"])
             memory = _usage(mig["memory.used"], mig["memory.total"], 8)
             bar1 = _usage(mig["bar1_memory_usage/used"], mig["bar1_memory_usage/total"], 8)
-            yield f"|{card.values['index']:>3}  {ids}  |{memory:>30}    |{sm:>3} {errors:>6} |{shared} |"
+            yield f"|{gpu.values['index']:>3}  {ids}  |{memory:>30}    |{sm:>3} {errors:>6} |{shared} |"
             yield f"|{'':18}|{bar1:>30}    |{'':11}|{'':23}|"
             yield _rule("+", "-", *MIG_CELLS)
-    if not any(card.migs for card in cards):
-        is_closed = any(card.is_partial for card in cards)
+    if not any(gpu.migs for gpu in gpus):
+        is_closed = any(gpu.is_partial for gpu in gpus)
         yield _text(" The MIG devices cannot be read" if is_closed else " No MIG devices found")
         yield _rule("+", "-", INNER)
 
 
-def _process_box(cards: list[Card]) -> Iterator[str]:
+def _process_box(gpus: list[GpuValues]) -> Iterator[str]:
     yield from _box_top("Processes:")
     yield _process_row("GPU", "GI ", "CI ", "PID", "Type", "Process name", "GPU Memory")
     yield _process_row("", "ID ", "ID ", "", "", "", "Usage     ")
     yield _rule("|", "=", INNER)
-    yield from [line for card in cards for line in _processes(card)] or [_text(" No running processes found")]
+    yield from [line for gpu in gpus for line in _processes(gpu)] or [_text(" No running processes found")]
     yield _rule("+", "-", INNER)
 
 
-def _processes(card: Card) -> Iterator[str]:
-    index = card.values["index"]
-    if isinstance(card.processes, Missing):
-        yield _text(f" The processes of GPU {index} cannot be read: {_why_not(card.processes)}")
+def _processes(gpu: GpuValues) -> Iterator[str]:
+    index = gpu.values["index"]
+    if isinstance(gpu.processes, Missing):
+        yield _text(f" The processes of GPU {index} cannot be read: {_why_not(gpu.processes)}")
         return
-    if card.is_partial:
+    if gpu.is_partial:
         yield _text(f" Some processes of GPU {index} cannot be read")
-    for process in sorted(card.processes, key=lambda process: process["pid"]):
+    for process in sorted(gpu.processes, key=lambda process: process["pid"]):
         instances = (_cell(process[key], "{} ".format) for key in ("gpu_instance_id", "compute_instance_id"))
         name, size = _cell(process["process_name"], _narrow), process["used_gpu_memory"]
         memory = "N/A     " if isinstance(size, Missing) else f"{mebibytes(size)}MiB"

@@ -6,7 +6,7 @@ from gputop.collect.nvml.rare_readers import cpu_affinity, numa_affinity, plain
 from gputop.collect.nvml.readers import READERS, Device
 from gputop.collect.nvml.topology import common_ancestors, nvlink_ends
 from gputop.smi.report import Report
-from gputop.smi.session import Card, Values, Wish
+from gputop.smi.session import GpuValues, Needs, Values
 from gputop.smi.values import NOT_AVAILABLE, TEXT, Missing
 
 LEVELS = {0: "PIX", 10: "PIX", 20: "PXB", 30: "PHB", 40: "NODE", 50: "SYS"}
@@ -26,7 +26,7 @@ def _bus_id(device: Device) -> str:
 
 
 class Topology(Report):
-    wish = Wish(
+    needs = Needs(
         {
             "bus_id": _bus_id,
             "nvlinks": nvlink_ends,
@@ -36,11 +36,11 @@ class Topology(Report):
         }
     )
 
-    def lines(self, cards: list[Card], *, is_first: bool) -> list[str]:
+    def lines(self, cards: list[GpuValues], *, is_first: bool) -> list[str]:
         gpus = [card.values | {"ancestors": Missing()} for card in cards]
         # Only among those that have answered, or one that hangs would hang them all.
         sound = [card.values["index"] for card in cards if not card.fault]
-        ancestry = self.session.read(Wish({"ancestors": partial(common_ancestors, sound)}), sound)
+        ancestry = self.session.read(Needs({"ancestors": partial(common_ancestors, sound)}), sound)
         for card in ancestry:
             gpus[card.values["index"]] |= card.values
         headings = [*(f"GPU{gpu['index']}" for gpu in gpus), "CPU Affinity", "NUMA Affinity", "GPU NUMA ID"]

@@ -28,7 +28,7 @@ class Missing(NamedTuple):
         return ERRORS.get(self.reason, "Unknown Error")
 
 
-class Unit(NamedTuple):
+class Notation(NamedTuple):
     """CSV has the `symbol`. `-q` and XML have it too, unless they have a `suffix` of their own."""
 
     number: Callable[[Any], str]
@@ -56,23 +56,23 @@ def _watts(watts: float) -> str:
     return f"{struct.unpack('f', struct.pack('f', watts))[0]:.2f}"
 
 
-def _either(no: str, yes: str) -> Unit:
-    return Unit(lambda value: yes if value else no)
+def _either(no: str, yes: str) -> Notation:
+    return Notation(lambda value: yes if value else no)
 
 
-def hexadecimal(digits: int) -> Unit:
-    return Unit(lambda value: f"0x{value:0{digits}X}")
+def hexadecimal(digits: int) -> Notation:
+    return Notation(lambda value: f"0x{value:0{digits}X}")
 
 
-TEXT = Unit(lambda value: printable(str(value)))
-MEBIBYTES = Unit(lambda size: str(mebibytes(size)), "MiB")
-PERCENT = Unit(str, "%")
-MEGAHERTZ = Unit(str, "MHz")
-WATTS = Unit(_watts, "W")
-CELSIUS = Unit(str, suffix=" C")
-LANES = Unit(str, suffix="x")
-KILOBYTES_PER_SECOND = Unit(lambda rate: str(rate // KIB), "KB/s")
+TEXT = Notation(lambda value: printable(str(value)))
+MEBIBYTES = Notation(lambda size: str(mebibytes(size)), "MiB")
+PERCENT = Notation(str, "%")
+MEGAHERTZ = Notation(str, "MHz")
+WATTS = Notation(_watts, "W")
+CELSIUS = Notation(str, suffix=" C")
+LANES = Notation(str, suffix="x")
+KILOBYTES_PER_SECOND = Notation(lambda rate: str(rate // KIB), "KB/s")
 ENABLED = _either("Disabled", "Enabled")
 ACTIVE = _either("Not Active", "Active")
 YES = _either("No", "Yes")
-COMPUTE_MODE = Unit(lambda mode: str(mode).replace("-", "_").title())
+COMPUTE_MODE = Notation(lambda mode: str(mode).replace("-", "_").title())

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from gputop.model import Snapshot
 
-PATIENCE_SECONDS = 0.4  # how long a slow GPU may keep the others from being shown
+SLOW_PART_SECONDS = 0.4  # how long a slow GPU may keep the others from being shown
 
 
 class Sample(NamedTuple):
@@ -25,15 +25,15 @@ class Source(ABC):
     """Whether its snapshots are as far apart as it is told."""
 
     @abstractmethod
-    def read(self, patience: float) -> Sequence[Sample]:
-        """The newest sample of each host, after waiting about `patience` seconds at most for slow parts."""
+    def read(self, wait_seconds: float) -> Sequence[Sample]:
+        """The newest sample of each host, after waiting about `wait_seconds` at most for slow parts."""
 
-    def rounds(self, interval: float, first_patience: float) -> Iterator[Sequence[Sample]]:
+    def rounds(self, interval: float, first_wait_seconds: float) -> Iterator[Sequence[Sample]]:
         """Readings at a steady pace. Rounds that were missed are not made up for."""
-        patience, due = first_patience, time.monotonic()
+        wait_seconds, due = first_wait_seconds, time.monotonic()
         while True:
-            yield self.read(patience)
-            patience, now = PATIENCE_SECONDS, time.monotonic()
+            yield self.read(wait_seconds)
+            wait_seconds, now = SLOW_PART_SECONDS, time.monotonic()
             due = due + interval if due + 1.5 * interval > now else now + interval
             time.sleep(max(due - now, 0))
 

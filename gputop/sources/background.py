@@ -25,23 +25,23 @@ class BackgroundSource(Source):
     def announce(self) -> None:
         self._has_news.set()
 
-    def read(self, patience: float) -> Sequence[Sample]:
-        """Only the first call waits. With the patience of the timeout, it waits for every host's own verdict."""
-        deadline = time.monotonic() + (math.inf if patience >= self.timeout else patience)
+    def read(self, wait_seconds: float) -> Sequence[Sample]:
+        """Only the first call waits. Given the whole timeout, it waits for every host's own answer."""
+        deadline = time.monotonic() + (math.inf if wait_seconds >= self.timeout else wait_seconds)
         while self._is_first and not self.newest()[1] and time.monotonic() < deadline:
             self._has_news.wait(min(deadline - time.monotonic(), self.timeout))
             self._has_news.clear()
         self._is_first = False
         return self.newest()[0]
 
-    def rounds(self, interval: float, first_patience: float) -> Iterator[Sequence[Sample]]:
+    def rounds(self, interval: float, first_wait_seconds: float) -> Iterator[Sequence[Sample]]:
         """Until all have been heard, each is shown as it answers, however long the interval."""
-        self.read(first_patience)
+        self.read(first_wait_seconds)
         while not self.newest()[1]:
             yield self.newest()[0]
             self._has_news.wait(interval)
             self._has_news.clear()
-        yield from super().rounds(interval, first_patience)
+        yield from super().rounds(interval, first_wait_seconds)
 
     def close(self) -> None:
         self.closed.set()

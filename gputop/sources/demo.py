@@ -23,7 +23,7 @@ class Demo(Source):
         self._clock = clock
         self._began = datetime.fromtimestamp(int(clock()), timezone.utc)
 
-    def read(self, patience: float) -> list[Sample]:
+    def read(self, wait_seconds: float) -> list[Sample]:
         seconds = round(self._clock() - self._began.timestamp(), 3)
         return [Sample(_Moment(self._began, seconds).snapshot())]
 

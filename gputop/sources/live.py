@@ -14,8 +14,8 @@ class Live(Source):
     def __init__(self, sampler: Sampler) -> None:
         self.sampler = sampler
 
-    def read(self, patience: float) -> list[Sample]:
+    def read(self, wait_seconds: float) -> list[Sample]:
         try:
-            return [Sample(self.sampler.sample(patience))]
+            return [Sample(self.sampler.sample(wait_seconds))]
         except DriverError as error:
             return [Sample(replace(blank_snapshot(), findings=(explain_driver_error(error),)), diagnosed=True)]

@@ -16,11 +16,11 @@ class Replay(Source):
         self._recording = Recording(path)
         self._complain = complain
 
-    def read(self, patience: float) -> list[Sample]:
+    def read(self, wait_seconds: float) -> list[Sample]:
         """The last snapshot of each host."""
         return list(self._samples(self._recording.last_of_each_host()))
 
-    def rounds(self, interval: float, first_patience: float) -> Iterator[list[Sample]]:
+    def rounds(self, interval: float, first_wait_seconds: float) -> Iterator[list[Sample]]:
         """Every snapshot, at once."""
         return ([sample] for sample in self._samples(self._recording.everything()))
 

@@ -9,16 +9,16 @@ from typing import NoReturn
 from gputop.tui.feed import Feed
 from gputop.tui.terminal import Terminal
 from gputop.view.dashboard import Dashboard
-from gputop.view.draw.capabilities import Look
+from gputop.view.draw.capabilities import Capabilities
 
 FIRST_DATA_SECONDS = 0.6
 
 
-def run_dashboard(dashboard: Dashboard, feed: Feed, look: Look) -> int:
+def run_dashboard(dashboard: Dashboard, feed: Feed, capabilities: Capabilities) -> int:
     """Returns the exit status. However it ends, the terminal is given back first."""
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
         signal.signal(number, _exit_on_signal)
-    with Terminal(look) as terminal:
+    with Terminal(capabilities) as terminal:
         # Importing Textual takes longer than a snapshot, so the first screens are sent without it.
         terminal.show(dashboard.draw(*terminal.size))
         feed.has_begun.wait(FIRST_DATA_SECONDS)

@@ -35,8 +35,8 @@ class GputopApp(TerminalApp):
         yield self._canvas
 
     def on_mount(self) -> None:
-        self._feed.on_change = self._dashboard.board.redraw = lambda: self.post_message(Changed())
-        self._dashboard.board.copy = self.copy_to_clipboard
+        self._feed.on_change = self._dashboard.state.redraw = lambda: self.post_message(Changed())
+        self._dashboard.state.copy = self.copy_to_clipboard
         self.set_interval(1, self._draw_if_aged)
         self.on_changed()
 

@@ -37,7 +37,7 @@ class TerminalApp(App[None]):
         self._lines: dict[int, Line] = {}
 
     def get_line_filters(self) -> Sequence[LineFilter]:
-        """`Look` sees to colours and letters. Textual's filters would turn NO_COLOR into greys."""
+        """`Capabilities` sees to colours and letters. Textual's filters would turn NO_COLOR into greys."""
         return ()
 
     def repaint(self) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gputop.base import text
-from gputop.view.draw.capabilities import Look
+from gputop.view.draw.capabilities import Capabilities
 from gputop.view.draw.ink import Ink, Line
 
 CLEAR = "\x1b[m\x1b[2J"
@@ -23,8 +23,8 @@ class _Cells(NamedTuple):
 class Painter:
     """Remembers what the terminal shows. A new painter starts by clearing it."""
 
-    def __init__(self, look: Look) -> None:
-        self._look = look
+    def __init__(self, capabilities: Capabilities) -> None:
+        self._capabilities = capabilities
         self._shown: dict[int, _Cells] = {}
         self._cursor: tuple[int, int] | None = None
         self._ink: Ink = "plain"
@@ -44,8 +44,8 @@ class Painter:
         is_narrow = text.is_narrow(letters)
         inks: list[Ink] = []
         for words, ink in line:
-            inks += [ink] * len(words if is_narrow else self._look.letters(words))
-        return _Cells(line, self._look.letters(letters), inks, is_narrow)
+            inks += [ink] * len(words if is_narrow else self._capabilities.letters(words))
+        return _Cells(line, self._capabilities.letters(letters), inks, is_narrow)
 
     def _repaint(self, y: int, old: _Cells, new: _Cells) -> None:
         if not (old.is_narrow and new.is_narrow and len(old.letters) == len(new.letters)):
@@ -77,5 +77,5 @@ class Painter:
         for x in range(start, end):
             if cells.inks[x] != self._ink:
                 self._ink = cells.inks[x]
-                self._out.append(self._look.escape(self._ink))
+                self._out.append(self._capabilities.escape(self._ink))
             self._out.append(cells.letters[x])

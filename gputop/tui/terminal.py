@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from gputop.tui.painter import Painter
-from gputop.view.draw.capabilities import Look
+from gputop.view.draw.capabilities import Capabilities
 from gputop.view.draw.ink import Line
 
 INPUT, OUTPUT = 0, 1
@@ -24,10 +24,10 @@ DRAIN_SECONDS = 1
 class Terminal:
     """A thread sends the newest screen whenever the link has room, so a stall drops frames and queues none."""
 
-    def __init__(self, look: Look) -> None:
-        self._look = look
+    def __init__(self, capabilities: Capabilities) -> None:
+        self._capabilities = capabilities
         self._modes: list[Any] | None = None
-        self._painter = Painter(look)
+        self._painter = Painter(capabilities)
         self._lines: Sequence[Line] | None = None
         self._commands = ""
         self._is_sending = False
@@ -86,7 +86,7 @@ class Terminal:
 
     def forget(self) -> None:
         """What the terminal shows is no longer known, so the next screen is sent whole."""
-        self._painter = Painter(self._look)
+        self._painter = Painter(self._capabilities)
 
     def show(self, lines: Sequence[Line]) -> None:
         if self._crash:

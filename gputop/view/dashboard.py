@@ -12,7 +12,7 @@ from gputop.view.pages.fleet import Fleet
 from gputop.view.pages.help import HelpPage
 from gputop.view.pages.overview import Overview
 from gputop.view.parts.frame import key_bar, status_line
-from gputop.view.state import Board, Page
+from gputop.view.state import DashboardState, Page
 
 if TYPE_CHECKING:
     from gputop.view.parts.timeline import Timeline
@@ -22,45 +22,45 @@ LATE_SECONDS = 3
 
 
 class Dashboard:
-    def __init__(self, board: Board, grouping: str = "none", timeline: "Timeline | None" = None) -> None:
-        self.board = board
+    def __init__(self, state: DashboardState, grouping: str = "none", timeline: "Timeline | None" = None) -> None:
+        self.state = state
         self.wants_to_quit = False
         self._timeline = timeline
-        self._first_pages = Overview(board, grouping), Fleet(board, grouping)
+        self._first_pages = Overview(state, grouping), Fleet(state, grouping)
         self._newest: Sequence[Observation] = ()
         self._received = time.monotonic()
         self._drawn_notice: Line = []
         self._height = 0
-        board.open(self._first_pages[0])
+        state.open(self._first_pages[0])
 
     @property
     def changes_by_itself(self) -> bool:
         """Whether time alone has changed what is to be shown."""
-        return bool(self._lateness) or self.board.notice != self._drawn_notice
+        return bool(self._lateness) or self.state.notice != self._drawn_notice
 
     def update(self, observations: Sequence[Observation]) -> None:
         if observations is not self._newest:
             self._newest, self._received = observations, time.monotonic()
-        if not self.board.is_paused:
-            self.board.show(observations)
-            self.board.pages[0] = self._first_pages[len(observations) > 1]
+        if not self.state.is_paused:
+            self.state.show(observations)
+            self.state.pages[0] = self._first_pages[len(observations) > 1]
 
     def press(self, key: str) -> None:
-        self.board.say("")
+        self.state.say("")
         if self._page.press(key) or (self._timeline and self._timeline.press(key)):
             return
         if key == "q":
             self.wants_to_quit = True
         elif key == "escape":
-            self.board.back()
+            self.state.back()
         elif key == " ":
-            self.board.is_paused = not self.board.is_paused
+            self.state.is_paused = not self.state.is_paused
             self.update(self._newest)
         elif kind := PAGE_KEYS.get(key):
             was_open = isinstance(self._page, kind)
-            self.board.pages[:] = [page for page in self.board.pages if not isinstance(page, kind)]
+            self.state.pages[:] = [page for page in self.state.pages if not isinstance(page, kind)]
             if not was_open:
-                self.board.open(kind(self.board))
+                self.state.open(kind(self.state))
 
     def paste(self, text: str) -> None:
         self._page.paste(text)
@@ -81,27 +81,27 @@ class Dashboard:
         body = self._page.draw(width, room)[:room]
         if lateness:
             body = [inked(line, "dim") for line in body]
-        self._drawn_notice = self.board.notice
+        self._drawn_notice = self.state.notice
         keys = self._drawn_notice or key_bar(self._page.hints(), [("?", "help"), ("q", "quit")], width)
-        status = status_line(self.board.snapshots, self._badge(), width)
+        status = status_line(self.state.snapshots, self._badge(), width)
         lines = [status, *body, *[[]] * (room - len(body)), *timeline, keys]
         return [fit(line, width) for line in lines[:height]]
 
     def _badge(self) -> str:
         if self._timeline:
             return self._timeline.badge
-        if self.board.is_paused:
+        if self.state.is_paused:
             return "PAUSED"
         return f"{duration_text(self._lateness)} OLD" if self._lateness else ""
 
     @property
     def _page(self) -> Page:
-        return self.board.pages[-1]
+        return self.state.pages[-1]
 
     @property
     def _lateness(self) -> float:
         """The age of what is shown, if the next snapshot is overdue, and else 0."""
         age = time.monotonic() - self._received
-        is_live = self._newest and not self.board.is_paused and not self._timeline
+        is_live = self._newest and not self.state.is_paused and not self._timeline
         is_late = is_live and age > self._newest[0].history.interval + LATE_SECONDS
         return age if is_late else 0

@@ -28,7 +28,7 @@ class Machine(Protocol):
     ) -> None: ...
 
 
-class Board:
+class DashboardState:
     """`machine` is None unless the snapshots are of this machine, now. The terminal fills in the two callbacks."""
 
     def __init__(self, *, read_only: bool = False) -> None:
@@ -88,8 +88,8 @@ class Page(ABC):
     host: str | None = None
     """If it is set, this page and those opened from it are about that host alone."""
 
-    def __init__(self, board: Board) -> None:
-        self.board = board
+    def __init__(self, state: DashboardState) -> None:
+        self.state = state
 
     @abstractmethod
     def draw(self, width: int, height: int) -> list[Line]: ...

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from gputop.tui.painter import Painter
 from gputop.tui.terminal import TAKE
-from gputop.view.draw.capabilities import Look
+from gputop.view.draw.capabilities import Capabilities
 from gputop.view.draw.ink import Ink, fit
 from tests.support.terminal import lines_of
 
@@ -19,7 +19,7 @@ words = st.text("ab ■…", max_size=8) | st.text("a 学習é\x1b\n", max_size=
 inks = st.sampled_from(["plain", "selected"]) | st.sampled_from(get_args(Ink))
 lines = st.lists(st.tuples(words, inks), max_size=5).map(lambda line: fit(line, COLUMNS))
 changes = st.lists(st.dictionaries(st.integers(0, ROWS - 1), lines), min_size=1, max_size=8)
-looks = st.builds(Look, st.sampled_from([0, 16, 256]), st.booleans())
+looks = st.builds(Capabilities, st.sampled_from([0, 16, 256]), st.booleans())
 
 
 def emulator():
@@ -29,10 +29,12 @@ def emulator():
     return screen, stream
 
 
-def drawn_plainly(frame, look):
+def drawn_plainly(frame, capabilities):
     screen, stream = emulator()
     for y, line in enumerate(frame):
-        stream.feed(f"\x1b[{y + 1};1H" + "".join(look.escape(ink) + look.letters(words) for words, ink in line))
+        stream.feed(
+            f"\x1b[{y + 1};1H" + "".join(capabilities.escape(ink) + capabilities.letters(words) for words, ink in line)
+        )
     return screen
 
 
@@ -42,8 +44,8 @@ def cells(screen):
 
 @settings(max_examples=300)
 @given(changes, looks)
-def test_the_terminal_shows_what_was_painted(changes, look):
-    painter, (screen, stream) = Painter(look), emulator()
+def test_the_terminal_shows_what_was_painted(changes, capabilities):
+    painter, (screen, stream) = Painter(capabilities), emulator()
     stream.feed("left over")
     frame = [fit([], COLUMNS)] * ROWS
 
@@ -51,13 +53,13 @@ def test_the_terminal_shows_what_was_painted(changes, look):
         frame = [change.get(y, line) for y, line in enumerate(frame)]
         stream.feed(painter.paint(frame))
 
-        assert lines_of(screen) == [look.letters("".join(words for words, _ in line)) for line in frame]
-        assert cells(screen) == cells(drawn_plainly(frame, look))
+        assert lines_of(screen) == [capabilities.letters("".join(words for words, _ in line)) for line in frame]
+        assert cells(screen) == cells(drawn_plainly(frame, capabilities))
         assert painter.paint(frame) == ""
 
 
 def test_one_changed_letter_costs_one_move_and_the_letter():
-    painter = Painter(Look())
+    painter = Painter(Capabilities())
     painter.paint([[("temperature 40 C", "plain")]])
 
     assert painter.paint([[("temperature 41 C", "plain")]]) == "\x1b[1;14H1"

@@ -3,14 +3,14 @@
 import re
 
 from gputop.view.dashboard import Dashboard
-from gputop.view.state import Board
+from gputop.view.state import DashboardState
 from tests.support.models import observe
 
 
 class Screen:
     def __init__(self, *snapshots, size=(80, 24)):
         self.size = size
-        self.dashboard = Dashboard(Board())
+        self.dashboard = Dashboard(DashboardState())
         self.show(*snapshots)
 
     def show(self, *snapshots):

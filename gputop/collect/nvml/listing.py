@@ -37,7 +37,7 @@ class Listing(NamedTuple):
     partial: bool
 
 
-class Sample(NamedTuple):
+class ProcessSample(NamedTuple):
     pid: int
     microseconds: int
     sm_percent: int
@@ -68,7 +68,7 @@ def list_processes(device: Device, mig_uuid: str | None = None) -> Listing:
     return Listing(processes, partial)
 
 
-def newest_samples(device: Device, since: float) -> dict[int, Sample]:
+def newest_samples(device: Device, since: float) -> dict[int, ProcessSample]:
     """The newest believable sample of each pid that worked after `since`, a Unix time."""
     start = int(since * 1e6)
     try:
@@ -78,7 +78,7 @@ def newest_samples(device: Device, since: float) -> dict[int, Sample]:
             return {}  # all are idle
         raise
     end = (time.time() + CLOCK_SLACK_SECONDS) * 1e6
-    samples = sorted(map(Sample._make, rows), key=lambda sample: sample.microseconds)
+    samples = sorted(map(ProcessSample._make, rows), key=lambda sample: sample.microseconds)
     return {s.pid: s for s in samples if start < s.microseconds <= end and s.sm_percent <= 100}
 
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from gputop.collect.proc import procfs
-from gputop.collect.proc.processes import Facts, ProcessTable
+from gputop.collect.proc.processes import Facts, ProcessReader
 from gputop.collect.proc.procfs import Stat
 from gputop.collect.task import Task
 from gputop.model import Bystander, Gpu, Process
@@ -25,7 +25,7 @@ class Bystanders:
     def __init__(self, *, pid: int | None = None) -> None:
         """With a `pid`, that process is always reported, and /proc is walked each time."""
         self._pid = pid
-        self._table = ProcessTable(pids_are_local=True)
+        self._processes = ProcessReader(pids_are_local=True)
         self._scanned_at: float | None = None
         self._stats: dict[int, Stat] = {}
         self._were_on_gpu: set[int] = set()
@@ -41,7 +41,7 @@ class Bystanders:
             self._scan()
         holders = self._find_holders(gpus, deadline) - {process.pid for process in listed}
         asked = {self._pid} if self._pid else set()
-        described = self._table.describe(((self._busy | holders | asked) - computing), deadline)
+        described = self._processes.describe(((self._busy | holders | asked) - computing), deadline)
         return tuple(
             Bystander(
                 process=Process(pid=pid, **facts),

@@ -33,7 +33,7 @@ def user_name(uid: int) -> str:
     return str(uid)
 
 
-class Watched:
+class KnownProcess:
     """One process for as long as it lives."""
 
     def __init__(self, pid: int, stat: Stat, *, is_doubtful: bool) -> None:
@@ -81,26 +81,26 @@ class Watched:
         self._inspected, self.inspecting = (stat, self._read_at), False
 
 
-class ProcessTable:
+class ProcessReader:
     """Reads one small file for each process and round, and keeps what is costly by pid and start time."""
 
     def __init__(self, *, pids_are_local: bool = False) -> None:
         self._doubts_pids = not pids_are_local and procfs.in_container()
-        self._watched: dict[int, Watched] = {}
+        self._known: dict[int, KnownProcess] = {}
 
     def describe(self, pids: Iterable[int], deadline: float) -> dict[int, Facts]:
         """The facts of each pid that exists here. All other pids are forgotten."""
-        previous, self._watched = self._watched, {}
+        previous, self._known = self._known, {}
         for pid in pids:
             if (stat := procfs.stat(pid)) is None:
                 continue
-            if (watched := previous.get(pid)) and watched.stat.start_ticks == stat.start_ticks:
-                watched.advance(stat)
+            if (known := previous.get(pid)) and known.stat.start_ticks == stat.start_ticks:
+                known.advance(stat)
             else:
-                watched = Watched(pid, stat, is_doubtful=self._doubts_pids)
-            self._watched[pid] = watched
-        _inspect([watched for watched in self._watched.values() if watched.needs_inspection()], deadline)
-        return {pid: watched.facts() for pid, watched in self._watched.items()}
+                known = KnownProcess(pid, stat, is_doubtful=self._doubts_pids)
+            self._known[pid] = known
+        _inspect([known for known in self._known.values() if known.needs_inspection()], deadline)
+        return {pid: known.facts() for pid, known in self._known.items()}
 
 
 def program_of(pid: int) -> str | None:
@@ -116,18 +116,18 @@ def _is_stranger(pid: int, inspection: Inspection) -> bool:
     return pid == os.getpid() or not inspection.may_use_a_gpu()
 
 
-def _inspect(processes: list[Watched], deadline: float) -> None:
+def _inspect(processes: list[KnownProcess], deadline: float) -> None:
     """On other threads: reading the maps or arguments of a process that is stuck in the driver blocks."""
     queue = deque(processes)
 
     def work() -> None:
         while True:
             try:
-                watched = queue.popleft()
+                known = queue.popleft()
             except IndexError:
                 return
-            watched.inspecting = True
-            watched.inspect()
+            known.inspecting = True
+            known.inspect()
 
     tasks: list[Task[None]] = []
     waiting = len(queue)

@@ -23,7 +23,7 @@ MOST_CURSORS = 8
 FindingKey = tuple[object, ...]
 
 
-class Shelf:
+class HostIndex:
     """One host's snapshots. Their times only ever rise, even where the recorded ones do not."""
 
     def __init__(self) -> None:
@@ -48,7 +48,7 @@ class Index:
 
     def __init__(self, recording: Recording, diagnose: Callable[[Snapshot], Iterable[Finding]]) -> None:
         """`diagnose` is for snapshots from XML, and gets each host's in order."""
-        self.shelves: dict[str, Shelf] = {}
+        self.hosts: dict[str, HostIndex] = {}
         self.marks: list[float] = []
         """The times at which a finding first appears."""
         self._recording = recording
@@ -58,39 +58,39 @@ class Index:
     def build(self) -> Iterator[None]:
         """Yields after each snapshot."""
         for frame in self._recording.frames():
-            if not (glance := self._glance(frame) or self._read(frame)):
+            if not (outline := self._skim(frame) or self._read(frame)):
                 continue
-            shelf = self.shelves.get(glance.host) or Shelf()
-            time = shelf.add(frame, glance.time)
-            if glance.findings - shelf.findings:
+            host_index = self.hosts.get(outline.host) or HostIndex()
+            time = host_index.add(frame, outline.time)
+            if outline.findings - host_index.findings:
                 insort(self.marks, time)
-            shelf.findings = glance.findings
-            if glance.host not in self.shelves:
-                self.shelves = {**self.shelves, glance.host: shelf}
+            host_index.findings = outline.findings
+            if outline.host not in self.hosts:
+                self.hosts = {**self.hosts, outline.host: host_index}
             yield
 
-    def load(self, shelf: Shelf, number: int) -> Recorded | None:
-        offset, size = shelf.offsets[number], shelf.sizes[number]
+    def load(self, host_index: HostIndex, number: int) -> Recorded | None:
+        offset, size = host_index.offsets[number], host_index.sizes[number]
         with suppress(OSError, Unreadable):
             return self._recording.parse(Frame(offset, self._bytes_at(offset, size)))
         return None
 
-    def _glance(self, frame: Frame) -> "_Glance | None":
+    def _skim(self, frame: Frame) -> "_Outline | None":
         """A host's first line is always parsed, so that there is something to show of it."""
-        if (heading := heading_of(frame)) and (host := heading[2].decode(errors="replace")) in self.shelves:
+        if (heading := heading_of(frame)) and (host := heading[2].decode(errors="replace")) in self.hosts:
             with suppress(ValueError, LookupError, TypeError, RecursionError):
                 time = datetime.fromisoformat(heading[1].decode()).timestamp()
                 findings = json.loads(b"{" + frame.data[frame.data.rindex(b'"findings"') :])["findings"]
                 self._recording.trust()
-                return _Glance(host, time, {(f["id"], f["pid"] or tuple(f["gpus"])) for f in findings})
+                return _Outline(host, time, {(f["id"], f["pid"] or tuple(f["gpus"])) for f in findings})
         return None
 
-    def _read(self, frame: Frame) -> "_Glance | None":
+    def _read(self, frame: Frame) -> "_Outline | None":
         if (recorded := self._recording.parse(frame)) is None:
             return None
         snapshot = recorded.snapshot
         findings = snapshot.findings if recorded.document else self._diagnose(snapshot)
-        return _Glance(snapshot.host, snapshot.time.timestamp(), {(f.id, f.pid or f.gpus) for f in findings})
+        return _Outline(snapshot.host, snapshot.time.timestamp(), {(f.id, f.pid or f.gpus) for f in findings})
 
     def _bytes_at(self, offset: int, size: int) -> bytes:
         path = self._recording.path
@@ -104,7 +104,7 @@ class Index:
         return cursor.read(offset, size)
 
 
-class _Glance(NamedTuple):
+class _Outline(NamedTuple):
     host: str
     time: float
     findings: set[FindingKey]

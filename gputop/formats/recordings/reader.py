@@ -119,14 +119,14 @@ class Recording:
         parsed: dict[str, Recorded] = {}
         tails: dict[str, deque[Frame]] = {}
         for frame in self.frames():
-            if (host := self._host_at_a_glance(frame)) is not None and host in tails:
+            if (host := self._host_unparsed(frame)) is not None and host in tails:
                 self.trust()
                 tails[host].append(frame)
             elif recorded := self.parse(frame):
                 parsed[recorded.snapshot.host], tails[recorded.snapshot.host] = recorded, deque(maxlen=LAST_FEW)
         return [next(filter(None, map(self.parse, reversed(tails[host]))), parsed[host]) for host in parsed]
 
-    def _host_at_a_glance(self, frame: Frame) -> str | None:
+    def _host_unparsed(self, frame: Frame) -> str | None:
         if heading := heading_of(frame):
             return heading[2].decode(errors="replace")
         return self._host if frame.data.rstrip().endswith(XML_END) else None

@@ -33,12 +33,12 @@ ASCII = str.maketrans("·…°■▒─│╭╮╰╯├└▲▼▁▂▃▄�
 RICH_TERMINALS = ("256", "direct", "kitty", "alacritty", "foot", "ghostty", "wezterm")
 
 
-class Look(NamedTuple):
+class Capabilities(NamedTuple):
     colours: int = 256
     ascii_only: bool = False
 
     @classmethod
-    def of(cls, stream: TextIO, *, ascii_only: bool = False) -> "Look":
+    def of(cls, stream: TextIO, *, ascii_only: bool = False) -> "Capabilities":
         term = os.environ.get("TERM", "")
         if os.environ.get("NO_COLOR") or term.startswith("vt"):
             colours = 0

@@ -1,4 +1,4 @@
-"""Lines of text, each part with a meaning that `Look` turns into a colour."""
+"""Lines of text, each part with a meaning that `Capabilities` turns into a colour."""
 
 from collections.abc import Iterable
 from operator import itemgetter

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from gputop.base.text import counted
 from gputop.view.draw.ink import Line, fit, paragraph, spread
 from gputop.view.parts.alerts import Alert, Passage, in_full
-from gputop.view.state import Board, Hint, Page, hints_that_apply, moved, scrolled
+from gputop.view.state import DashboardState, Hint, Page, hints_that_apply, moved, scrolled
 
 PROSE_WIDTH = 120
 LABEL_WIDTH = 22
 
 
 class Document(Page):
-    def __init__(self, board: Board) -> None:
-        super().__init__(board)
+    def __init__(self, state: DashboardState) -> None:
+        super().__init__(state)
         self._top = 0
         self._height = self._length = 1
         self._code: list[tuple[range, str]] = []
@@ -40,8 +40,8 @@ class Document(Page):
             self._top = scrolled(self._top, max(lines[0] - 1, 0), lines[-1], self._height, self._length)
         elif key == "c" and self._code:
             code = self._code[self._chosen][1]
-            self.board.copy(code)
-            self.board.say(f"Sent {counted(len(code.splitlines()), 'line')} to your terminal's clipboard.", "good")
+            self.state.copy(code)
+            self.state.say(f"Sent {counted(len(code.splitlines()), 'line')} to your terminal's clipboard.", "good")
         else:
             return False
         return True

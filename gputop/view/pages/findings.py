@@ -11,7 +11,7 @@ MOST_SHOWN = 200
 
 class FindingsPage(Document):
     def passages(self, width: int) -> Iterator[Passage]:
-        found = alerts_of(self.board.snapshots)
+        found = alerts_of(self.state.snapshots)
         title = counted(len(found), "finding") if found else "No findings."
         if len(found) > 1:
             title += f", of which these are the worst {MOST_SHOWN}" if len(found) > MOST_SHOWN else ", the worst first"

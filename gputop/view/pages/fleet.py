@@ -15,7 +15,7 @@ from gputop.view.pages.overview import Overview
 from gputop.view.parts.alerts import Alert
 from gputop.view.parts.readings import short_name
 from gputop.view.parts.search import Search
-from gputop.view.state import Board, Hint, Page, moved, scrolled
+from gputop.view.state import DashboardState, Hint, Page, moved, scrolled
 
 ROOM_FOR_PROCESSES = 8
 SORTS: dict[str, Callable[["HostRow"], int]] = {
@@ -49,10 +49,10 @@ class HostRow(NamedTuple):
 
 
 class Fleet(Page):
-    def __init__(self, board: Board, grouping: str) -> None:
-        super().__init__(board)
+    def __init__(self, state: DashboardState, grouping: str) -> None:
+        super().__init__(state)
         self._grouping = grouping
-        self._together = Overview(board, grouping)
+        self._together = Overview(state, grouping)
         self._search = Search()
         self._sort = "HOST"
         self._known: dict[str, HostRow] = {}
@@ -75,9 +75,9 @@ class Fleet(Page):
             headings = list(SORTS)
             self._sort = headings[(headings.index(self._sort) + (1 if key == ">" else -1)) % len(headings)]
         elif key == "enter" and self._rows:
-            self.board.open(Overview(self.board, self._grouping, host=self._rows[self._selected].snapshot.host))
+            self.state.open(Overview(self.state, self._grouping, host=self._rows[self._selected].snapshot.host))
         elif key == "tab":
-            self.board.open(self._together)
+            self.state.open(self._together)
         else:
             return False
         return True
@@ -125,7 +125,7 @@ class Fleet(Page):
         selected = self._rows[self._selected].snapshot.host if self._rows else None
         self._known = {
             s.host: row if (row := self._known.get(s.host)) and row.snapshot is s else HostRow.of(s)
-            for s in self.board.snapshots
+            for s in self.state.snapshots
         }
         words = self._search.text.casefold().split()
         rows = [row for row in self._known.values() if not words or _matches(row, words)]

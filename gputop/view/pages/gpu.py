@@ -15,7 +15,7 @@ from gputop.view.parts.alerts import Alert, Passage
 from gputop.view.parts.claim_lines import claim_lines
 from gputop.view.parts.process_rows import clients_under_servers, process_grid, rows_of
 from gputop.view.parts.readings import Card, cards_of
-from gputop.view.state import Board, Hint
+from gputop.view.state import DashboardState, Hint
 
 CHART_HEIGHT = 4
 ROOMY = 100
@@ -24,8 +24,8 @@ IDENTITY = ("name", "uuid", "bus_id", "compute_mode", "clock_event_reasons")  # 
 
 
 class GpuPage(Document):
-    def __init__(self, board: Board, card: Card) -> None:
-        super().__init__(board)
+    def __init__(self, state: DashboardState, card: Card) -> None:
+        super().__init__(state)
         self._host, self._index = card.host, card.gpu.index
         self._traffic: Traffic | None = None
 
@@ -33,7 +33,7 @@ class GpuPage(Document):
         return [*super().hints(), ("Left Right", "other GPUs")]
 
     def press(self, key: str) -> bool:
-        observation = self.board.observation_of(self._host)
+        observation = self.state.observation_of(self._host)
         indices = [gpu.index for gpu in observation.snapshot.gpus] if observation else []
         if key not in ("left", "right") or self._index not in indices:
             return super().press(key)
@@ -42,7 +42,7 @@ class GpuPage(Document):
         return True
 
     def passages(self, width: int) -> Iterator[Passage]:
-        observation = self.board.observation_of(self._host)
+        observation = self.state.observation_of(self._host)
         cards = [card for card in cards_of([observation] if observation else []) if card.gpu.index == self._index]
         if observation is None or not cards:
             yield Passage([[(f"GPU {self._index} is no longer shown.", "warning")]])
@@ -65,8 +65,8 @@ class GpuPage(Document):
             return _reading(field, getattr(gpu, field.name), gpu.unavailable.get(field.name, "unknown"))
 
         cells = [of_gpu(field) for field in GPU_FIELDS if field.name not in IDENTITY]
-        if self.board.machine:
-            traffic = self._traffic = self._traffic if self.board.is_paused else self.board.machine.traffic(gpu)
+        if self.state.machine:
+            traffic = self._traffic = self._traffic if self.state.is_paused else self.state.machine.traffic(gpu)
             reason = "unavailable" if traffic else "measuring"
             cells[:0] = [_reading(field, traffic and getattr(traffic, field.name), reason) for field in TRAFFIC_FIELDS]
         height = -(-len(cells) // max(width // READING_WIDTH, 1))

@@ -15,17 +15,17 @@ from gputop.view.parts.layout import Content, plan
 from gputop.view.parts.ordering import Order
 from gputop.view.parts.readings import Card, cards_of
 from gputop.view.parts.search import Search
-from gputop.view.parts.table import Table
-from gputop.view.state import Board, Hint, Page, hints_that_apply, moved
+from gputop.view.parts.table import ProcessTable
+from gputop.view.state import DashboardState, Hint, Page, hints_that_apply, moved
 
 MOST_ALERTS = 20
 
 
 class Overview(Page):
-    def __init__(self, board: Board, grouping: str, host: str | None = None) -> None:
-        super().__init__(board)
+    def __init__(self, state: DashboardState, grouping: str, host: str | None = None) -> None:
+        super().__init__(state)
         self.host = host
-        self.table = Table(Order(grouping=grouping))
+        self.table = ProcessTable(Order(grouping=grouping))
         self._gpus = GpuArea()
         self._search = Search()
         self._observations: Sequence[Observation] = ()
@@ -38,13 +38,13 @@ class Overview(Page):
         grouping = self.table.order.grouping
         return self._search.hints(
             [
-                *hints_that_apply(("Esc", "hosts", self is not self.board.pages[0] and not self._search.text)),
+                *hints_that_apply(("Esc", "hosts", self is not self.state.pages[0] and not self._search.text)),
                 ("Enter", "details"),
                 ("a", "findings"),
                 ("/", "filter"),
                 ("g", "group" if grouping == "none" else f"by {grouping}"),
                 ("<>", "sort"),
-                *hints_that_apply(("x", "signal", self.board.can_signal)),
+                *hints_that_apply(("x", "signal", self.state.can_signal)),
                 ("Tab", "GPUs"),
                 ("h", "power and heat"),
                 ("Space", "pause"),
@@ -63,7 +63,7 @@ class Overview(Page):
         elif key == "h":
             self._gpus.heat = not self._gpus.heat
         elif cards := [card for card in self._cards if str(card.gpu.index) == key]:
-            self.board.open(GpuPage(self.board, cards[0]))
+            self.state.open(GpuPage(self.state, cards[0]))
         else:
             return self._press_in_table(key) if self._gpus.selected is None else self._press_in_gpus(key)
         return True
@@ -78,9 +78,9 @@ class Overview(Page):
             if self.table.click(x, y - self._table_top):
                 self._press_in_table("enter")
         elif y >= self._alerts_top:
-            self.board.open(FindingsPage(self.board))
+            self.state.open(FindingsPage(self.state))
         elif (number := self._gpus.card_at(x, y)) is not None:
-            self.board.open(GpuPage(self.board, self._cards[number]))
+            self.state.open(GpuPage(self.state, self._cards[number]))
 
     def wheel(self, x: int, y: int, lines: int) -> None:
         if y < self._alerts_top and self._gpus.can_scroll:
@@ -90,7 +90,7 @@ class Overview(Page):
 
     def draw(self, width: int, height: int, *, has_focus: bool = True) -> list[Line]:
         self._catch_up()
-        found = alerts.alerts_of(self.board.snapshots)
+        found = alerts.alerts_of(self.state.snapshots)
         if not self._cards:
             self._alerts_top = self._table_top = 0
             return _without_gpus(found, width)
@@ -100,7 +100,7 @@ class Overview(Page):
             alert_lines=sum(len(alerts.with_fix(alert, width)) for alert in found[:MOST_ALERTS]),
             rows=self.table.row_count,
         )
-        claims = claim_lines(self.board.snapshots, brief=True)[: height // 8]
+        claims = claim_lines(self.state.snapshots, brief=True)[: height // 8]
         layout = plan(width, height - len(claims), content)
         lines = self._gpus.draw(self._cards, layout, width, self._observations[0].history.step_seconds)
         air: list[Line] = [[]] if layout.table > len(self.table.entries) + 3 else []
@@ -112,18 +112,18 @@ class Overview(Page):
         return lines + self.table.draw(width, height - len(lines), has_focus=has_focus and self._gpus.selected is None)
 
     def _catch_up(self) -> None:
-        if self._observations is not self.board.observations:
-            self._observations, self._cards = self.board.observations, cards_of(self.board.observations)
-            self.table.update(self.board.snapshots)
+        if self._observations is not self.state.observations:
+            self._observations, self._cards = self.state.observations, cards_of(self.state.observations)
+            self.table.update(self.state.snapshots)
             if self._gpus.selected is not None:
                 self._gpus.selected = min(self._gpus.selected, len(self._cards) - 1) if self._cards else None
 
     def _press_in_table(self, key: str) -> bool:
         row = self.table.selected
         if key == "enter" and row:
-            self.board.open(ProcessPage(self.board, row))
+            self.state.open(ProcessPage(self.state, row))
         elif key in ("x", "f9") and row:
-            ask_to_signal(self.board, row)
+            ask_to_signal(self.state, row)
         else:
             return self.table.press(key)
         return True
@@ -134,7 +134,7 @@ class Overview(Page):
         if (number := moved(along, self._gpus.selected, len(self._cards), page=8)) is not None:
             self._gpus.selected = number
         elif key == "enter":
-            self.board.open(GpuPage(self.board, self._cards[self._gpus.selected]))
+            self.state.open(GpuPage(self.state, self._cards[self._gpus.selected]))
         elif key == "escape":
             self._gpus.selected = None
         else:

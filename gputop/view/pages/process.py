@@ -14,35 +14,35 @@ from gputop.view.pages.signal_dialog import ask_to_signal
 from gputop.view.parts.alerts import Alert, Passage
 from gputop.view.parts.process_rows import Row, kind
 from gputop.view.parts.readings import short_name
-from gputop.view.state import Board, Hint, hints_that_apply
+from gputop.view.state import DashboardState, Hint, hints_that_apply
 
 CHART_HEIGHT = 3
 
 
 class ProcessPage(Document):
-    def __init__(self, board: Board, row: Row) -> None:
-        super().__init__(board)
+    def __init__(self, state: DashboardState, row: Row) -> None:
+        super().__init__(state)
         self._row = row
         self._details: ProcessDetails | None = None
 
     def hints(self) -> Sequence[Hint]:
-        return [*super().hints(), *hints_that_apply(("x", "signal", self.board.can_signal))]
+        return [*super().hints(), *hints_that_apply(("x", "signal", self.state.can_signal))]
 
     def press(self, key: str) -> bool:
         if key not in ("x", "f9"):
             return super().press(key)
-        ask_to_signal(self.board, self._row)
+        ask_to_signal(self.state, self._row)
         return True
 
     def passages(self, width: int) -> Iterator[Passage]:
-        observation = self.board.observation_of(self._row.snapshot.host)
+        observation = self.state.observation_of(self._row.snapshot.host)
         key = self._row.process.key
         places = [(gpu, p) for gpu, p in observation.snapshot.placements() if p.key == key] if observation else []
         if observation and places:
             self._row = self._row._replace(snapshot=observation.snapshot, process=places[0][1])
         process = self._row.process
-        if self.board.machine and places and process.user:
-            self._details = self.board.machine.details(process) or self._details
+        if self.state.machine and places and process.user:
+            self._details = self.state.machine.details(process) or self._details
 
         yield Passage([[(who(process), "strong"), ("" if places else "  is no longer on a GPU", "warning")]])
         yield Passage(labelled(self._facts(process), width - 2))

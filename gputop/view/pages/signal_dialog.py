@@ -8,7 +8,7 @@ from gputop.base.text import clip
 from gputop.findings.wording import who
 from gputop.view.draw.ink import Line, fit, gap, inked, joined, paragraph
 from gputop.view.parts.process_rows import Row
-from gputop.view.state import Board, Hint, Page
+from gputop.view.state import DashboardState, Hint, Page
 
 SIGNALS = {
     "t": (SIGTERM, "asks it to end."),
@@ -23,24 +23,24 @@ WARNINGS = {
 WIDEST = 76
 
 
-def ask_to_signal(board: Board, row: Row) -> None:
-    if board.read_only:
-        board.say("No signal: gputop runs read-only.", "warning")
-    elif board.machine is None:
-        board.say("No signal: this is not a live process on this machine.", "warning")
+def ask_to_signal(state: DashboardState, row: Row) -> None:
+    if state.read_only:
+        state.say("No signal: gputop runs read-only.", "warning")
+    elif state.machine is None:
+        state.say("No signal: this is not a live process on this machine.", "warning")
     elif row.process.user is None:
-        board.say(f"No signal: pid {row.process.pid} is gone, or is one of another namespace.", "warning")
+        state.say(f"No signal: pid {row.process.pid} is gone, or is one of another namespace.", "warning")
     else:
-        board.open(SignalDialog(board, row))
+        state.open(SignalDialog(state, row))
 
 
 class SignalDialog(Page):
     """It holds on to the process that it was opened for, whatever happens to the table."""
 
-    def __init__(self, board: Board, row: Row) -> None:
-        super().__init__(board)
+    def __init__(self, state: DashboardState, row: Row) -> None:
+        super().__init__(state)
         self._process = row.process
-        self._behind = board.pages[-1]
+        self._behind = state.pages[-1]
         self._choice = "t"
 
     def hints(self) -> Sequence[Hint]:
@@ -53,7 +53,7 @@ class SignalDialog(Page):
         elif key in SIGNALS:
             self._choice = key
         elif key != "q":
-            self.board.back()
+            self.state.back()
             if key == "y":
                 self._send()
         return key != "q"
@@ -95,12 +95,12 @@ class SignalDialog(Page):
 
         def report(outcome: str | OSError) -> None:
             if isinstance(outcome, ProcessLookupError):
-                self.board.say(f"No signal: {target} has already ended.", "warning")
+                self.state.say(f"No signal: {target} has already ended.", "warning")
             elif isinstance(outcome, OSError):
-                self.board.say(f"{outcome.strerror}: the system refused to signal {target}.", "critical")
+                self.state.say(f"{outcome.strerror}: the system refused to signal {target}.", "critical")
             else:
-                self.board.say(f"Sent {number.name} to {target}. {outcome}", "warning" if outcome else "good")
+                self.state.say(f"Sent {number.name} to {target}. {outcome}", "warning" if outcome else "good")
 
-        assert self.board.machine
-        self.board.say(f"Sending {number.name} to {target}…")
-        self.board.machine.send_signal(self._process, number, report)
+        assert self.state.machine
+        self.state.say(f"Sending {number.name} to {target}…")
+        self.state.machine.send_signal(self._process, number, report)

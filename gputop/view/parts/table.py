@@ -9,7 +9,7 @@ from gputop.view.parts.process_rows import Row, RowKey, process_grid, rows_of
 from gputop.view.state import moved, scrolled
 
 
-class Table:
+class ProcessTable:
     def __init__(self, order: Order) -> None:
         self.order = order
         self.entries: list[Row | Group] = []

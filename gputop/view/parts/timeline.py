@@ -5,7 +5,7 @@ from datetime import datetime
 
 from gputop.monitor.player import Player
 from gputop.view.draw.ink import Line, width
-from gputop.view.state import Board
+from gputop.view.state import DashboardState
 
 JUMPS = 20  # to cross the whole recording
 HINT: Line = [
@@ -20,9 +20,9 @@ ROOMY = 70
 
 
 class Timeline:
-    def __init__(self, player: Player, board: Board) -> None:
+    def __init__(self, player: Player, state: DashboardState) -> None:
         self._player = player
-        self._board = board
+        self._state = state
         self._bar = range(0)
 
     @property
@@ -47,7 +47,7 @@ class Timeline:
             return False
         elif not player.jump_to_finding(direction):
             where = "later" if direction > 0 else "earlier"
-            self._board.say(f"No {where} finding begins{' in what is read so far' if player.is_reading else ''}.")
+            self._state.say(f"No {where} finding begins{' in what is read so far' if player.is_reading else ''}.")
         return True
 
     def click(self, x: int) -> None:
