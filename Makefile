@@ -3,7 +3,7 @@ BIN := .venv/bin
 NVITOP_VERSION := 1.7.2
 NVITOP := build/nvitop-$(NVITOP_VERSION)/bin/nvitop
 
-.PHONY: demo run test lint screenshots bench
+.PHONY: demo run test lint schema screenshots bench
 
 demo: .venv/installed
 	@$(BIN)/gputop --demo
@@ -19,6 +19,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+schema: .venv/installed
+	$(BIN)/python -m gputop.formats.schema > gputop/snapshot.schema.json
 
 screenshots: .venv/installed-dev
 	$(BIN)/python screenshots/make.py

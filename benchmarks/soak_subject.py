@@ -12,9 +12,9 @@ import time
 import psutil
 
 from gputop.collect.inspector import Inspector
-from gputop.collect.proc.bystanders import Bystanders
+from gputop.collect.plan import Plan
 from gputop.collect.sampler import Sampler
-from gputop.findings.limits import Limits
+from gputop.findings.rule import Limits
 from gputop.monitor import Monitor
 from gputop.sources.live import Live
 from gputop.tui.painter import Painter
@@ -33,7 +33,7 @@ class Subject:
     def __init__(self):
         state = DashboardState()
         state.machine = Inspector(on_answer=lambda: None)
-        self._monitor = Monitor(Live(Sampler(PATIENCE_SECONDS, bystanders=Bystanders())), Limits(), INTERVAL_SECONDS)
+        self._monitor = Monitor(Live(Sampler(PATIENCE_SECONDS, Plan())), Limits(), INTERVAL_SECONDS)
         self._dashboard = Dashboard(state)
         self._painter = Painter(Capabilities())
         self._keys = itertools.cycle(TOUR)

@@ -5,7 +5,7 @@ import threading
 from functools import lru_cache
 
 from gputop.base.units import checked_timeout
-from gputop.collect.proc.bystanders import Bystanders
+from gputop.collect.plan import Plan
 from gputop.collect.sampler import Sampler
 from gputop.config import load_config
 from gputop.model import Snapshot
@@ -27,5 +27,5 @@ def snapshot(*, timeout: float = 5) -> Snapshot:
 @lru_cache(maxsize=4)
 def _monitor(pid: int, timeout: float) -> tuple[Monitor, threading.Lock]:
     """Kept by pid, since a forked child has none of its threads."""
-    source = Live(Sampler(timeout, bystanders=Bystanders()))
+    source = Live(Sampler(timeout, Plan()))
     return Monitor(source, load_config().limits, interval=1, steady=False), threading.Lock()

@@ -1,22 +1,22 @@
 """The optional configuration file."""
 
+import json
 import os
 import re
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from gputop.base.decoding import encoding_of
+from gputop.base.choices import GROUPINGS
 from gputop.base.errors import UsageError
 from gputop.base.text import clip
 from gputop.base.units import LONGEST_SECONDS, MIB, SHORTEST_INTERVAL
 from gputop.findings import RULES
-from gputop.findings.limits import AFTER_SECONDS, Limits
+from gputop.findings.rule import Limits
 
 LARGEST_FILE = MIB
 MOST_NESTING = 32  # a key with thousands of dots takes the parser minutes
 STRING_OR_COMMENT = re.compile(r""""(?:[^"\\]|\\.){0,200}"|'[^']{0,200}'|#.*""")
-GROUPINGS = ("none", "gpu", "job", "user")
 ALWAYS_SHOWN = (
     "driver-missing",
     "driver-not-loaded",
@@ -56,8 +56,8 @@ SHAPE: dict[str, Any] = {
         "read_only": SWITCH,
     },
     "findings": {
-        name: {"enabled": SWITCH, **({"after_seconds": _seconds(0)} if name in AFTER_SECONDS else {})}
-        for name in (*RULES, *ALWAYS_SHOWN)
+        **{name: {"enabled": SWITCH} for name in (*RULES, *ALWAYS_SHOWN)},
+        **{name: {"enabled": SWITCH, "after_seconds": _seconds(0)} for name in RULES if RULES[name].after_seconds},
     },
 }
 
@@ -83,7 +83,7 @@ def parse_config(content: bytes) -> Config:
     findings = settings.get("findings", {})
     waits = {name: table["after_seconds"] for name, table in findings.items() if "after_seconds" in table}
     disabled = frozenset(name for name, table in findings.items() if table.get("enabled") is False)
-    return Config(Limits(disabled, AFTER_SECONDS | waits), **settings.get("dashboard", {}))
+    return Config(Limits(disabled, waits), **settings.get("dashboard", {}))
 
 
 def _toml(content: bytes) -> dict[str, Any]:
@@ -94,8 +94,7 @@ def _toml(content: bytes) -> dict[str, Any]:
 
     if len(content) > LARGEST_FILE:
         raise UsageError("the file is larger than 1 MiB")
-    encoding, mark = encoding_of(content)
-    lines = re.split(r"\r\n?|\n", content[mark:].decode(encoding, errors="replace"))
+    lines = re.split(r"\r\n?|\n", content.decode(json.detect_encoding(content), errors="replace"))
     if any(STRING_OR_COMMENT.sub("", line).count(".") > MOST_NESTING for line in lines):
         raise UsageError(f"a key is nested more than {MOST_NESTING} deep")
     try:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from picture import picture
 
-from gputop.findings.limits import Limits
+from gputop.findings.rule import Limits
 from gputop.findings.source import unreadable
 from gputop.history import History
 from gputop.model.filters import Filters
@@ -39,7 +39,7 @@ def demo_after(seconds):
 
 def fleet():
     """Parts of the demo under several names, and a host that is down."""
-    [(snapshot, history)] = demo_after(SECONDS)
+    [(snapshot, history, *_)] = demo_after(SECONDS)
     snapshot = replace(snapshot, findings=tuple(finding for finding in snapshot.findings if finding.gpus))
     parts = {"node01": "01234567", "node02": "1267", "node03": "2345", "node04": "467", "node05": "12"}
     shown = (replace(Filters(ids=list(ids)).apply(snapshot), host=name) for name, ids in parts.items())

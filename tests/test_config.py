@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from gputop.base.errors import UsageError
 from gputop.config import LARGEST_FILE, parse_config
+from gputop.findings import RULES
 
 TEXT = """# café
 [dashboard]
@@ -22,7 +23,7 @@ enabled = false
 def test_how_it_was_saved_changes_nothing(encoding, newline):
     config = parse_config(TEXT.replace("\n", newline).encode(encoding))
     assert (config.group, config.limits.disabled) == ("job", {"throttling"})
-    assert (config.limits.after_seconds["idle-holder"], config.limits.after_seconds["cpu-fallback"]) == (5, 30)
+    assert (config.limits.wait_of(RULES["idle-holder"]), config.limits.wait_of(RULES["cpu-fallback"])) == (5, 30)
 
 
 @pytest.mark.parametrize(

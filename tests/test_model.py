@@ -3,24 +3,27 @@ from dataclasses import fields
 from importlib.resources import files
 
 from gputop.formats.schema import json_schema
-from gputop.history import GAP, TRACE_STEPS, History
+from gputop.history import History
+from gputop.history.traces import GAP, TRACE_STEPS
 from gputop.model import Gpu
-from gputop.model.fields import GPU_FIELDS
+from gputop.model.fields import declared
 from tests.support.models import gpu, observe, process, snapshot
 
 
 def test_the_shipped_schema_is_the_models():
-    assert json.loads(files("gputop").joinpath("snapshot.schema.json").read_text()) == json_schema()
+    assert json.loads(files("gputop").joinpath("snapshot.schema.json").read_text()) == json.loads(
+        json.dumps(json_schema())
+    )
 
 
 def test_each_reading_of_a_gpu_is_described():
-    structure = {"index", "state", "reading_age_seconds", "mig_devices", "processes", "processes_partial"}
-    assert {f.name for f in fields(Gpu)} - {f.name for f in GPU_FIELDS} == {*structure, "claims", "unavailable"}
+    structure = {"index", "state", "reading_age_seconds", "mig_devices", "processes", "processes_partial", "activity"}
+    assert {f.name for f in fields(Gpu)} - declared(Gpu).keys() == {*structure, "claims", "unavailable"}
 
 
 def test_a_step_of_history_is_a_mean_and_missed_time_is_a_gap():
     readings = {0: 100, 1: 0, 12: 30}
-    _, history = observe(*(snapshot(gpu(utilization_percent=value), second=at) for at, value in readings.items()))
+    history = observe(*(snapshot(gpu(utilization_percent=value), second=at) for at, value in readings.items())).history
     assert list(history.gpus[0].utilization) == [50, GAP, GAP, 30]
 
 

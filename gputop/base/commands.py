@@ -3,13 +3,22 @@
 import re
 from collections.abc import Sequence
 
+from gputop.base.text import clip
+
 MASK = "***"
 MPS_SERVER = "nvidia-cuda-mps-server"
 LAUNCHERS = frozenset({
     "torchrun", "torch.distributed.run", "torch.distributed.launch", "accelerate", "deepspeed",
     "deepspeed.launcher.launch", "horovodrun", "mpirun", "mpiexec", "orted", "prted", "prterun", "hydra_pmi_proxy",
-    "slurmstepd:", "vllm", "sglang.launch_server",
+    "vllm", "sglang.launch_server", "accelerate.commands.launch", "pt_elastic", "mpiexec.hydra",
 })  # fmt: skip
+LONGEST_NAME = 128
+
+_SHELL = re.compile(r"-?(?:r?ba|da|a|z|k|mk|t?c|fi|ya|elvi|xon|pw)?sh(?:-?[\d.]{1,8})?|-?nu|busybox")
+_HOST_OF_JOBS = re.compile(
+    r"jupyter.*|notebook|slurm.*|s(?:run|batch|alloc)|pbs_mom|sge_shepherd.*|condor_.*|raylet|sshd.*|tmux.*|(?i:screen)"
+    r"|systemd|init|(?:docker-|dumb-)init|tini|containerd-shim.*|conmon|supervisord|su|sudo|login|crond?|atd|node|code(?:-server)?"
+)
 
 _INTERPRETER = re.compile(r"(i?python|pypy)[\d.]*[a-z]?")
 _SPACED_PATH = re.compile(r"/[^ ]* [A-Z][^ /]*/[^ ]+")
@@ -32,6 +41,20 @@ _BARE_SECRET = re.compile(
 def job_name(arguments: Sequence[str]) -> str:
     """'train.py' for `/opt/venv/bin/python -u src/train.py --lr 1`."""
     return _job(_words(arguments))[0] if arguments else ""
+
+
+def safe_name(arguments: Sequence[str]) -> str:
+    """The same, fit to be kept: short, and with no secret."""
+    return clip(masked([job_name(arguments)]), LONGEST_NAME)
+
+
+def is_shell(name: str) -> bool:
+    return bool(_SHELL.fullmatch(name))
+
+
+def hosts_jobs(name: str) -> bool:
+    """Whether the program is one from which people start jobs: a shell, a notebook server, a scheduler's daemon."""
+    return is_shell(name) or (bool(_HOST_OF_JOBS.fullmatch(name)) and not name.endswith(".py"))
 
 
 def short_command(command: str) -> str:

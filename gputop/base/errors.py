@@ -21,13 +21,13 @@ class DriverError(GputopError):
         fault: DriverFault,
         detail: str,
         *,
-        code: int | None = None,
+        is_forbidden: bool = False,
         module_version: str | None = None,
         library_version: str | None = None,
     ) -> None:
         super().__init__(detail)
         self.fault = fault
-        self.code = code
+        self.is_forbidden = is_forbidden
         self.module_version = module_version
         self.library_version = library_version
 

@@ -1,7 +1,6 @@
 """Other people's text made harmless, and measured in terminal cells."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -23,9 +22,12 @@ def printable(text: str) -> str:
 
 @lru_cache(maxsize=4096)
 def letter_width(letter: str) -> int:
-    if unicodedata.category(letter) in ("Mn", "Me"):
-        return 0
-    return 2 if unicodedata.east_asian_width(letter) in "WF" else 1
+    if is_narrow(letter):
+        return 1
+    from wcwidth import wcwidth  # its tables take longer to load than a snapshot takes
+
+    cells: int = wcwidth(letter)
+    return cells if letter.isprintable() else 1  # `printable` puts one letter in its place
 
 
 def is_narrow(text: str) -> bool:

@@ -69,3 +69,10 @@ def duration_text(seconds: float) -> str:
 
 def percent_of(part: float | None, whole: float | None) -> float | None:
     return None if part is None or not whole else 100 * part / whole
+
+
+def energy_text(joules: float) -> str:
+    watt_hours = joules / HOUR
+    return (
+        f"{watt_hours / 1000:,.1f} kWh" if watt_hours >= 1000 else f"{watt_hours:.{0 if watt_hours >= 10 else 1}f} Wh"
+    )

@@ -14,6 +14,7 @@ from gputop.collect.claims import ClaimReader
 from gputop.collect.ledger import CLAIM, LAST_ARRIVAL_MS, WAIT, Entry, own_pid_namespace, read_ledger
 from gputop.collect.nvml.driver import start_driver
 from gputop.collect.nvml.topology import nvlink_neighbours
+from gputop.collect.plan import Plan
 from gputop.collect.proc import procfs
 from gputop.collect.sampler import Sampler
 from gputop.findings.driver import explain_driver_error
@@ -31,7 +32,7 @@ class Acquisition:
     def __init__(self, request: Request, timeout: float) -> None:
         self._request = request
         self._timeout = timeout
-        self._sampler = Sampler(timeout)
+        self._sampler = Sampler(timeout, Plan(rates=False, surroundings=False))
         self._claims = ClaimReader()
         self._arrival_ms = 0
         self._waiting = Hold(())

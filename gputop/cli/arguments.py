@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from gputop import __version__
+from gputop.base.choices import GROUPINGS
 from gputop.base.errors import UsageError
 from gputop.cli import values
 
@@ -95,7 +96,7 @@ def _add_show(parser: Parser) -> None:
     add("--json", action="store_true", help="print JSON: one document a line, each interval")
     add("--count", type=values.positive, metavar="N", help="with --json, stop after N snapshots")
     add("-d", "--interval", type=values.seconds, metavar="SECONDS", help="time between snapshots (1)")
-    add("--group", choices=("none", "gpu", "job", "user"), help="how the dashboard groups processes at first")
+    add("--group", choices=GROUPINGS, help="how the dashboard groups processes at first")
     add("--ascii", action=argparse.BooleanOptionalAction, help="draw with ASCII only")
     add("--read-only", action=argparse.BooleanOptionalAction, help="never send a signal from the dashboard")
     _add_source(parser)

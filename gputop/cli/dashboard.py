@@ -7,6 +7,7 @@ from contextlib import closing
 from gputop.base.text import printable
 from gputop.cli import status
 from gputop.cli.sources import open_source
+from gputop.collect.plan import SELDOM_SECONDS, Plan
 from gputop.config import Config
 from gputop.findings.source import unreadable
 from gputop.model.filters import Filters
@@ -16,8 +17,6 @@ from gputop.tui.feed import Feed
 from gputop.view.dashboard import Dashboard
 from gputop.view.draw.capabilities import Capabilities
 from gputop.view.state import DashboardState
-
-KEEP_SECONDS = 4.5  # for limits, modes and error counts; scripts get each reading afresh
 
 
 def dashboard(options: Namespace, config: Config, filters: Filters) -> int:
@@ -30,7 +29,7 @@ def dashboard(options: Namespace, config: Config, filters: Filters) -> int:
     )
     if options.replay:
         return _replay(options.replay, config, filters, state, capabilities)
-    with closing(open_source(options, keep_seconds=KEEP_SECONDS)) as source:
+    with closing(open_source(options, Plan(slow_seconds=SELDOM_SECONDS))) as source:
         feed = Feed(Monitor(source, config.limits, config.interval).watch(), filters)
         if source.is_this_machine:
             from gputop.collect.inspector import Inspector

@@ -32,6 +32,6 @@ def run(options: Namespace, config: Config) -> int:
     status.say(f"serving http://{place.rpartition(':')[0]}:{server.server_port}/metrics")
     filters = Filters(options.id, options.user, options.pid)
     with closing(open_source(options)) as source:
-        for [(snapshot, _)] in Monitor(source, config.limits, interval).watch(first_wait_seconds=options.timeout):
-            exporter.update(filters.apply(snapshot))
+        for [observation] in Monitor(source, config.limits, interval).watch(first_wait_seconds=options.timeout):
+            exporter.update(filters.apply(observation.snapshot))
     return status.OK

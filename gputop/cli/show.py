@@ -9,6 +9,7 @@ from itertools import islice
 
 from gputop.cli import status
 from gputop.cli.sources import open_source
+from gputop.collect.plan import Plan
 from gputop.config import Config
 from gputop.model import Snapshot
 from gputop.model.filters import Filters
@@ -21,9 +22,10 @@ def run(options: Namespace, config: Config) -> int:
         from gputop.cli.dashboard import dashboard
 
         return dashboard(options, config, filters)
-    with closing(open_source(options)) as source:
+    is_single = options.once or not options.json
+    with closing(open_source(options, Plan(rates=not is_single))) as source:
         monitor = Monitor(source, config.limits, options.interval or 1)
-        if options.once or not options.json:
+        if is_single:
             return _print(monitor, [monitor.observe(options.timeout)], filters, options)
         return _print(
             monitor, islice(monitor.watch(first_wait_seconds=options.timeout), options.count), filters, options
@@ -53,7 +55,7 @@ def _text(monitor: Monitor, snapshots: Sequence[Snapshot], options: Namespace) -
         from gputop.formats.to_json import json_text
 
         indented = options.once and len(snapshots) == 1 and os.isatty(1)
-        return "\n".join(json_text(s, indented=indented, as_recorded=monitor.document_of(s)) for s in snapshots)
+        return "\n".join(json_text(monitor.document_of(s) or s, indented=indented) for s in snapshots)
     from gputop.output.text import snapshot_text, style_of
 
     style = style_of(sys.stdout, ascii_only=bool(options.ascii))

@@ -5,11 +5,12 @@ import sys
 from argparse import Namespace
 
 from gputop.cli import status
+from gputop.collect.plan import Plan
 from gputop.sources import Source
 
 
-def open_source(options: Namespace, *, keep_seconds: float = 0, pid: int | None = None) -> Source:
-    """The last two are for this machine only: see `Sampler` and `Bystanders`."""
+def open_source(options: Namespace, plan: Plan | None = None) -> Source:
+    """The plan is for this machine only."""
     interval = options.interval or 1
     if options.demo:
         from gputop.sources.demo import Demo
@@ -30,8 +31,7 @@ def open_source(options: Namespace, *, keep_seconds: float = 0, pid: int | None 
         from gputop.sources.prometheus import Prometheus
 
         return Prometheus(options.prometheus, interval, options.timeout)
-    from gputop.collect.proc.bystanders import Bystanders
     from gputop.collect.sampler import Sampler
     from gputop.sources.live import Live
 
-    return Live(Sampler(options.timeout, keep_seconds=keep_seconds, bystanders=Bystanders(pid=pid)))
+    return Live(Sampler(options.timeout, plan or Plan()))

@@ -16,7 +16,7 @@ def assemble_gpu(reading: Reading, facts: Mapping[int, Facts], clients: Mapping[
     if reading.listed is None:
         return Gpu(**reading.values, unavailable={**reading.reasons, UNATTRIBUTED: reading.reasons["processes"]})
     servers = [pid for pid in reading.listed if facts.get(pid, {}).get("name") == MPS_SERVER]
-    server_of = {pid: server for server in servers for pid in clients.get(server, ()) if pid in facts}
+    server_of = {pid: server for server in servers for pid in clients.get(server, ()) if facts.get(pid)}
     listed = dict.fromkeys(server_of, Listed(("mps",), None)) | reading.listed
     processes = []
     for pid, (contexts, memory_bytes, mig_uuid) in sorted(listed.items()):
@@ -24,6 +24,9 @@ def assemble_gpu(reading: Reading, facts: Mapping[int, Facts], clients: Mapping[
         beside = (server for server in servers if listed[server].mig_uuid == mig_uuid)
         # A client's work is charged to its server, so a missing sample does not mean idle.
         sm_percent = None if reading.sm_percent is None else reading.sm_percent.get(pid, 0)
+        known = facts.get(pid, {})
+        if sm_percent and "name" not in known:  # it works, so it lives where it cannot be seen
+            known = {}
         processes.append(
             Process(
                 pid=pid,
@@ -33,7 +36,7 @@ def assemble_gpu(reading: Reading, facts: Mapping[int, Facts], clients: Mapping[
                 mig_uuid=mig_uuid,
                 gpu_memory_bytes=memory_bytes,
                 sm_percent=(sm_percent or None) if is_client else sm_percent,
-                **facts.get(pid, {}),
+                **known,
             )
         )
     values, reasons = {**reading.values, "processes": tuple(processes)}, dict(reading.reasons)

@@ -1,70 +1,50 @@
 """This machine, for a screen that must never wait for it."""
 
-import signal
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial
-from typing import Generic, TypeVar
 
-from gputop.collect import details
-from gputop.collect.nvml.driver import start_driver
+from gputop.collect.proc.processes import details_of
 from gputop.collect.task import Task
-from gputop.model import Gpu, Process, ProcessDetails, Traffic
-
-T = TypeVar("T")
+from gputop.model import Process, ProcessDetails, ProcessKey, SignalOrder
 
 FRESH_SECONDS = 0.9
-MOST_SUBJECTS = 32
+MOST_KEPT = 32
 
 
 class Inspector:
     """A question is answered with what is known so far, and `on_answer` is called when there is more."""
 
     def __init__(self, on_answer: Callable[[], object]) -> None:
-        self._details = _Questions[ProcessDetails | None](on_answer)
-        self._traffic = _Questions[Traffic](on_answer)
+        self._on_answer = on_answer
+        self._questions: dict[ProcessKey, Task[None]] = {}
+        self._answers: dict[ProcessKey, ProcessDetails | None] = {}
 
     def details(self, process: Process) -> ProcessDetails | None:
-        return self._details.ask(process.key, partial(details.process_details, process))
+        """At most one question is out about each process."""
+        question = self._questions.get(process.key)
+        if question is None or (question.finished and time.monotonic() - question.started > FRESH_SECONDS):
+            if len(self._questions) > MOST_KEPT:
+                self._questions = {key: task for key, task in self._questions.items() if not task.finished}
+                self._answers.clear()
+            self._questions[process.key] = Task(partial(self._answer, process))
+        return self._answers.get(process.key)
 
-    def traffic(self, gpu: Gpu) -> Traffic | None:
-        if gpu.state != "ok":
-            return Traffic()
-        return self._traffic.ask(gpu.index, lambda: details.traffic(start_driver().result(), gpu.index))
-
-    def send_signal(self, process: Process, number: signal.Signals, report: Callable[[str | OSError], object]) -> None:
+    def send_signal(self, order: SignalOrder, report: Callable[[str | OSError], object]) -> None:
         """`report` gets the system's refusal, or else a caveat that may be empty."""
-        from gputop.collect.proc.signals import send_signal
+        from gputop.collect.signals import send_signal
 
         def send() -> None:
             try:
-                report(send_signal(process, number) or "")
+                report(send_signal(order) or "")
             except OSError as refusal:
                 report(refusal)
 
         threading.Thread(target=send, daemon=False).start()  # quitting does not take back a confirmed signal
 
-
-class _Questions(Generic[T]):
-    """At most one is out about each subject."""
-
-    def __init__(self, on_answer: Callable[[], object]) -> None:
-        self._on_answer = on_answer
-        self._tasks: dict[Hashable, Task[None]] = {}
-        self._answers: dict[Hashable, T] = {}
-
-    def ask(self, subject: Hashable, question: Callable[[], T]) -> T | None:
-        task, now = self._tasks.get(subject), time.monotonic()
-        if task is None or (task.finished and now - task.started > FRESH_SECONDS):
-            if len(self._tasks) > MOST_SUBJECTS:
-                self._tasks = {other: task for other, task in self._tasks.items() if not task.finished}
-                self._answers.clear()
-            self._tasks[subject] = Task(partial(self._answer, subject, question))
-        return self._answers.get(subject)
-
-    def _answer(self, subject: Hashable, question: Callable[[], T]) -> None:
-        is_first = subject not in self._answers
-        self._answers[subject] = question()
+    def _answer(self, process: Process) -> None:
+        is_first = process.key not in self._answers
+        self._answers[process.key] = details_of(process)
         if is_first:
             self._on_answer()

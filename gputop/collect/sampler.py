@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 
 from gputop.base.errors import DriverError
@@ -11,10 +12,16 @@ from gputop.collect.ledger import read_ledger
 from gputop.collect.mps import ClientLists
 from gputop.collect.nvml.driver import Driver, start_driver
 from gputop.collect.nvml.gpu import GpuReader, Reading
+from gputop.collect.plan import Plan
 from gputop.collect.proc.bystanders import Bystanders
-from gputop.collect.proc.processes import ProcessReader
+from gputop.collect.proc.host_side import HostSides
+from gputop.collect.proc.processes import Facts, ProcessReader, facts_of_ended
+from gputop.collect.proc.procfs import Stat
 from gputop.collect.proc.system import SystemReader
+from gputop.collect.proc.tree import ProcessTree
 from gputop.model import Gpu, Snapshot, now
+
+SHORTEST_RATE_SECONDS = 0.2  # the kernel counts CPU time in hundredths
 
 
 def blank_snapshot() -> Snapshot:
@@ -24,18 +31,21 @@ def blank_snapshot() -> Snapshot:
 class Sampler:
     """Starts NVML once, and asks all GPUs at the same time.
 
-    `timeout` is how long anything may stay silent, and `keep_seconds` how old a reading that seldom changes may be.
-    Without `bystanders`, no process is looked at but those that the driver lists.
+    `timeout` is how long anything may stay silent.
     """
 
-    def __init__(self, timeout: float, *, keep_seconds: float = 0, bystanders: Bystanders | None = None) -> None:
-        self._bystanders = bystanders
+    def __init__(self, timeout: float, plan: Plan) -> None:
         self._timeout = timeout
-        self._keep_seconds = keep_seconds
+        self._plan = plan
         self._has_failed = start_driver().has_failed
         self._readers: list[GpuReader] = []
         self._processes = ProcessReader()
         self._mps_clients = ProcessReader()
+        self._facts: dict[int, Facts] = {}
+        self._tree: ProcessTree | None = None
+        self._tree_due = 0.0
+        self._host_sides = HostSides(rates=plan.rates)
+        self._bystanders = Bystanders(plan.pid)
         self._client_lists = ClientLists()
         self._claims = ClaimReader()
         self._system = SystemReader()
@@ -47,13 +57,13 @@ class Sampler:
         """
         driver = self._driver()
         self._readers = self._readers or [
-            GpuReader(driver, n, self._timeout, self._keep_seconds) for n in range(driver.gpu_count)
+            GpuReader(driver, n, self._timeout, self._plan) for n in range(driver.gpu_count)
         ]
         for reader in self._readers:
             reader.begin()
         deadline = time.monotonic() + wait_seconds
         gpus = self._with_processes([reader.finish(deadline) for reader in self._readers], wait_seconds)
-        bystanders = self._bystanders.find(gpus, time.monotonic() + wait_seconds) if self._bystanders else ()
+        bystanders = self._bystanders.find(gpus, self._tree, time.monotonic() + wait_seconds) if self._tree else ()
         snapshot = replace(
             blank_snapshot(),
             driver_version=driver.version,
@@ -76,7 +86,7 @@ class Sampler:
 
     def _with_processes(self, readings: list[Reading], wait_seconds: float) -> tuple[Gpu, ...]:
         deadline = time.monotonic() + wait_seconds
-        facts = self._processes.describe({pid for r in readings for pid in r.listed or ()}, deadline)
+        facts = self._describe({pid for reading in readings for pid in reading.listed or ()}, deadline)
         gpus = [assemble_gpu(reading, facts, {}) for reading in readings]
         servers = {
             process.pid: process.settings
@@ -92,3 +102,23 @@ class Sampler:
             assemble_gpu(reading, facts, clients) if gpu.before_volta and pids else gpu
             for gpu, reading in zip(gpus, readings, strict=True)
         )
+
+    def _describe(self, pids: set[int], deadline: float) -> dict[int, Facts]:
+        facts = self._processes.describe(pids, deadline)
+        for pid in pids:
+            if pid not in facts or facts[pid].get("ended"):
+                facts[pid] = facts_of_ended(pid, self._facts.get(pid) or facts.get(pid, {}))
+        if self._plan.surroundings:
+            living = self._processes.living
+            for pid, host_side in self._host_sides.read(living, self._renewed_tree(living)).items():
+                facts[pid] |= host_side
+        self._facts = facts
+        return dict(facts)
+
+    def _renewed_tree(self, fresh: Mapping[int, Stat]) -> ProcessTree:
+        """The second comes soon after the first, since rates need two."""
+        if self._tree is None or time.monotonic() >= self._tree_due:
+            pause = self._plan.costly_seconds if self._tree else 0
+            self._tree = ProcessTree(fresh, self._tree)
+            self._tree_due = self._tree.time + max(pause, SHORTEST_RATE_SECONDS)
+        return self._tree

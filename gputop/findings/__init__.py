@@ -1,37 +1,54 @@
 """Rules that say why. Each is a pure function of a snapshot, its history and the user's limits."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from gputop.findings import cpu_fallback, crowding, health, mps, reservations, tensorflow, trends
-from gputop.findings.limits import Limits
+from gputop.base.log import log_failure
+from gputop.findings import cpu_fallback, crowding, health, leftovers, mps, reservations, tensorflow, trends
+from gputop.findings.rule import Limits
 from gputop.history import History
 from gputop.model import Finding, Snapshot
 
-Rule = Callable[[Snapshot, History, Limits], Iterable[Finding]]
-
 # Among findings of one severity, this is also their order.
-RULES: dict[str, Rule] = {
-    "gpu-lost": health.gpu_lost,
-    "gpu-unresponsive": health.gpu_unresponsive,
-    "hardware-error": health.hardware_error,
-    "tf-memory-hog": tensorflow.tf_memory_hog,
-    "cpu-fallback": cpu_fallback.cpu_fallback,
-    "no-headroom": crowding.no_headroom,
-    "memory-growth": trends.memory_growth,
-    "throttling": health.throttling,
-    "mps-pre-volta": mps.mps_pre_volta,
-    "idle-holder": trends.idle_holder,
-    "unattributed-memory": crowding.unattributed_memory,
-    "stray-context": crowding.stray_context,
-    "framework-reservation": reservations.framework_reservation,
+RULES = {
+    rule.id: rule
+    for rule in (
+        health.gpu_lost,
+        health.gpu_unresponsive,
+        health.hardware_error,
+        tensorflow.tf_memory_hog,
+        cpu_fallback.cpu_fallback,
+        leftovers.orphaned_memory,
+        leftovers.job_stopped,
+        crowding.no_headroom,
+        trends.memory_growth,
+        health.throttling,
+        mps.mps_pre_volta,
+        trends.idle_holder,
+        leftovers.unattributed_memory,
+        crowding.stray_context,
+        reservations.framework_reservation,
+    )
 }
 SEVERITIES = ("critical", "warning", "info")
 
 
-def diagnose(snapshot: Snapshot, history: History, limits: Limits) -> tuple[Finding, ...]:
-    """`history` includes the snapshot."""
-    rules = (rule for name, rule in RULES.items() if name not in limits.disabled)
-    return worst_first(finding for rule in rules for finding in rule(snapshot, history, limits))
+class Diagnosis(NamedTuple):
+    findings: tuple[Finding, ...]
+    failed_rules: tuple[str, ...] = ()
+
+
+def diagnose(snapshot: Snapshot, history: History, limits: Limits) -> Diagnosis:
+    """`history` includes the snapshot. A rule that fails costs only its own findings."""
+    findings: list[Finding] = []
+    failed = []
+    for rule in (rule for rule in RULES.values() if rule.id not in limits.disabled):
+        try:
+            findings += rule.check(snapshot, history, limits)
+        except Exception:
+            log_failure(f"the rule {rule.id}")
+            failed.append(rule.id)
+    return Diagnosis(worst_first(findings), tuple(failed))
 
 
 def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:

@@ -26,7 +26,7 @@ NEEDED = {"tensorflow": ("libcudart", "libcublas", "libcudnn"), "pytorch": (), "
 
 
 class Cause(NamedTuple):
-    """`reason` goes on from 'because'. With `needs_work`, it holds only for a job that has begun to compute."""
+    """`reason` goes on from 'It runs on the CPU,'. With `needs_work`, it holds only once the job computes."""
 
     reason: str
     facts: tuple[str, ...]
@@ -38,7 +38,9 @@ class Cause(NamedTuple):
 def causes(process: Process, snapshot: Snapshot) -> list[Cause]:
     """Of a process whose framework is one of `NAMES`: the likeliest first, and always one."""
     checks = (_names_no_gpu, _old_mps, _cpu_build, _old_driver, _missing_libraries)
-    return [cause for check in checks for cause in check(process, snapshot)] or [_never_asked(process)]
+    found = [cause for check in checks for cause in check(process, snapshot)]
+    is_closed = process.software is None or process.software.settings is None
+    return found or [_out_of_sight(process) if is_closed else _never_asked(process)]
 
 
 def _names_no_gpu(process: Process, snapshot: Snapshot) -> Iterator[Cause]:
@@ -46,7 +48,7 @@ def _names_no_gpu(process: Process, snapshot: Snapshot) -> Iterator[Cause]:
     if value is not None and not visible(value, snapshot.gpus):
         indices = [gpu.index for gpu in snapshot.gpus]
         yield Cause(
-            f"its {VARIABLE} names no GPU of this machine",
+            f"because its {VARIABLE} names no GPU of this machine",
             (f"It started with {VARIABLE}={quoted(value)}, and this machine has {gpus_text(indices)}.",),
             step("Restart it with a GPU that exists:", f"export {VARIABLE}={indices[0]}"),
         )
@@ -55,14 +57,14 @@ def _names_no_gpu(process: Process, snapshot: Snapshot) -> Iterator[Cause]:
 def _old_mps(process: Process, snapshot: Snapshot) -> Iterator[Cause]:
     if process.framework == "tensorflow" and (gpus := under_old_mps(snapshot)):
         fact = f"MPS runs on {gpus_text([gpu.index for gpu in gpus])}, without the stream callbacks that it needs."
-        yield Cause("TensorFlow cannot run under MPS on a card older than Volta", (fact,), STOP_MPS)
+        yield Cause("because TensorFlow cannot run under MPS on a card older than Volta", (fact,), STOP_MPS)
 
 
 def _cpu_build(process: Process, snapshot: Snapshot) -> Iterator[Cause]:
     if process.software and process.software.cuda_build is False:
         framework = str(process.framework)
         yield Cause(
-            f"its {NAMES[framework]} is a CPU-only build",
+            f"because its {NAMES[framework]} is a CPU-only build",
             (f"The {NAMES[framework]} that it has loaded was built without CUDA.",),
             step("In its environment, install the CUDA build, then restart it:", INSTALL[framework]),
         )
@@ -74,7 +76,7 @@ def _old_driver(process: Process, snapshot: Snapshot) -> Iterator[Cause]:
     if needed and offered and needed > offered:
         name = NAMES[str(process.framework)]
         yield Cause(
-            f"the driver is too old for the CUDA {needed} of its {name}",
+            f"because the driver is too old for the CUDA {needed} of its {name}",
             (f"It needs CUDA {needed}, and driver {snapshot.driver_version} goes up to {snapshot.cuda_version}.",),
             f"Install a {name} built for CUDA {offered}, or have the driver upgraded to one for CUDA {needed}.",
         )
@@ -92,7 +94,7 @@ def _missing_libraries(process: Process, snapshot: Snapshot) -> Iterator[Cause]:
         driver = "libcuda is the driver's own, and must be on the search path. A container needs `--gpus all` for it."
         install = step("In its environment, install the libraries that match it:", INSTALL[framework].split("; ")[-1])
         yield Cause(
-            f"the CUDA {'libraries' if len(missing) > 1 else 'library'} {listed(missing)} did not load",
+            f"because the CUDA {'libraries' if len(missing) > 1 else 'library'} {listed(missing)} did not load",
             (f"It has loaded {listed(software.cuda_libraries) or 'none of them'}.", f"{searched}{built_for}."),
             steps(
                 install if missing != ["libcuda"] else None,
@@ -103,11 +105,21 @@ def _missing_libraries(process: Process, snapshot: Snapshot) -> Iterator[Cause]:
         )
 
 
+def _out_of_sight(process: Process) -> Cause:
+    return Cause(
+        "which its owner may not intend",
+        ("The names of its threads show TensorFlow. Its libraries and settings are closed to you.",),
+        step("Its owner, or root, can find out why:", f"gputop doctor {process.pid}"),
+        needs_work=True,
+        is_guess=True,
+    )
+
+
 def _never_asked(process: Process) -> Cause:
     framework = str(process.framework)
     move = step("Move the model and each batch to the GPU:", 'model.to("cuda")', 'batch = batch.to("cuda")')
     return Cause(
-        "its code may never have asked for a GPU",
+        "because its code may never have asked for a GPU",
         ("Nothing is seen to be wrong with its build, its libraries or its settings.",),
         steps(
             move if framework == "pytorch" else None,

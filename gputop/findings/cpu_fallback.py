@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from gputop.base.units import duration_text
 from gputop.findings.causes import NAMES, causes
-from gputop.findings.limits import Limits
-from gputop.findings.wording import quoted, who
+from gputop.findings.rule import Limits, rule
+from gputop.findings.wording import quoted, who_all
 from gputop.history import History
 from gputop.model import Bystander, Finding, Process, Snapshot
 from gputop.model.availability import has_unexplained_work, unexplained_bytes
@@ -14,38 +14,49 @@ from gputop.model.visibility import VARIABLE, hides_on_purpose
 BUSY_PERCENT = 10
 
 
+@rule("cpu-fallback", after_seconds=30, rounds=(2, 5))
 def cpu_fallback(snapshot: Snapshot, history: History, limits: Limits) -> Iterator[Finding]:
     if not snapshot.bystanders or blind_spot(snapshot):
         return
     might_be_unlisted = any(unexplained_bytes(gpu) or has_unexplained_work(gpu) for gpu in snapshot.gpus)
-    for bystander in snapshot.bystanders:
-        process = bystander.process
-        if excuse(bystander) or reason_to_wait(process, snapshot, limits) or not _is_meant_for_a_gpu(process):
-            continue
-        likeliest, *others = causes(process, snapshot)
+    for processes in _suspects(snapshot, limits):
+        likeliest, *others = causes(processes[0], snapshot)
         if likeliest.is_guess and might_be_unlisted:
             continue
+        lead, is_closed = processes[0], _is_closed(processes[0])
+        subject = f"{NAMES[str(lead.framework)]} in {who_all(processes)}"
         yield Finding(
-            id="cpu-fallback",
-            severity="warning",
-            confidence="possible" if likeliest.is_guess else "likely",
-            pid=process.pid,
-            summary=f"{NAMES[str(process.framework)]} in {who(process)} runs on the CPU, because {likeliest.reason}.",
+            id=cpu_fallback.id,
+            severity="info" if is_closed else "warning",
+            confidence="possible" if likeliest.is_guess or is_closed else "likely",
+            pid=lead.pid,
+            pids=tuple(process.pid for process in processes),
+            summary=f"{subject} runs on the CPU, {likeliest.reason}.",
             evidence=(
-                f"It uses {process.cpu_percent:.0f}% of a CPU core, and the driver lists it on no GPU.",
+                f"It uses {lead.cpu_percent:.0f}% of a CPU core, and the driver lists it on no GPU.",
                 *likeliest.facts,
-                *(f"Also, {cause.reason}. {' '.join(cause.facts)}" for cause in others),
+                *(f"Also {cause.reason}. {' '.join(cause.facts)}" for cause in others),
             ),
             fix=likeliest.fix,
         )
 
 
+def _suspects(snapshot: Snapshot, limits: Limits) -> list[list[Process]]:
+    """By job, with its lowest rank first."""
+    jobs: dict[int, list[Process]] = {}
+    for bystander in snapshot.bystanders:
+        process = bystander.process
+        if not excuse(bystander) and not reason_to_wait(process, snapshot, limits) and _is_meant_for_a_gpu(process):
+            jobs.setdefault(process.launcher_pid or process.pid, []).append(process)
+    return [sorted(processes, key=lambda process: (process.rank or 0, process.pid)) for processes in jobs.values()]
+
+
 def blind_spot(snapshot: Snapshot) -> str | None:
     """Why a process that is on no list might be on a GPU all the same."""
     for gpu in snapshot.gpus:
-        if gpu.processes is None or gpu.processes_partial or gpu.reading_age_seconds:
+        if not gpu.lists_all_processes:
             return f"the processes of GPU {gpu.index} cannot be read"
-        if any(process.user is None for process in gpu.processes):
+        if any(process.user is None and not process.ended for process in gpu.processes or ()):
             return f"the driver lists pids on GPU {gpu.index} that cannot be seen from here"
     return None
 
@@ -57,7 +68,7 @@ def excuse(bystander: Bystander) -> str | None:
         return f"It belongs to the job of pid {bystander.gpu_relative_pid}, which is on a GPU."
     if process.host_memory_bytes == 0:
         return "It has ended, or is a part of the kernel."
-    if process.software is None or process.software.settings is None:
+    if _is_closed(process) and process.framework != "tensorflow":
         return "Its libraries and settings are closed to you. Its owner, or root, can find out more."
     if VARIABLE in settings and hides_on_purpose(settings[VARIABLE]):
         return f"It started with {VARIABLE}={quoted(settings[VARIABLE])!r}, which hides every GPU from it."
@@ -74,7 +85,7 @@ def excuse(bystander: Bystander) -> str | None:
 def reason_to_wait(process: Process, snapshot: Snapshot, limits: Limits) -> str | None:
     """A sentence on why it may simply not have come to the GPU yet."""
     age = (snapshot.time - process.start_time).total_seconds() if process.start_time else 0
-    if age < limits.after_seconds["cpu-fallback"]:
+    if age < limits.wait_of(cpu_fallback):
         return f"It started only {duration_text(max(age, 0))} ago, and may not have come to the GPU yet."
     if (process.cpu_percent or 0) < BUSY_PERCENT:
         return f"It is idle, and {NAMES.get(str(process.framework))} takes a GPU only when it first has work for one."
@@ -84,4 +95,9 @@ def reason_to_wait(process: Process, snapshot: Snapshot, limits: Limits) -> str 
 def _is_meant_for_a_gpu(process: Process) -> bool:
     software = process.software
     has_cuda = software and (software.cuda_build or "libcuda" in (software.cuda_libraries or ()))
-    return bool(has_cuda or VARIABLE in process.settings)
+    return bool(has_cuda or VARIABLE in process.settings or _is_closed(process))
+
+
+def _is_closed(process: Process) -> bool:
+    """Then only the names of its threads tell its framework."""
+    return process.software is None or process.software.settings is None

@@ -6,7 +6,6 @@ from gputop.base.errors import DriverError, DriverFault
 from gputop.findings.wording import quoted, step, steps
 from gputop.model import Finding
 
-NO_PERMISSION = 4
 KERNEL_LOG = "sudo dmesg | grep -iE 'nvrm|xid' | tail"
 
 Explanation = tuple[str, str, str]
@@ -81,7 +80,7 @@ def _binding(error: DriverError) -> Explanation:
 
 
 def _refused(error: DriverError) -> Explanation:
-    if error.code == NO_PERMISSION:
+    if error.is_forbidden:
         fix = step("Ask to be put in the group that owns the device files:", "ls -l /dev/nvidia*")
     else:
         fix = steps(

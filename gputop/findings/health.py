@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gputop.base.text import listed
 from gputop.findings.driver import KERNEL_LOG
-from gputop.findings.limits import Limits
+from gputop.findings.rule import Limits, rule
 from gputop.findings.wording import step
 from gputop.history import History
 from gputop.model import Finding, Gpu, Snapshot
@@ -24,13 +24,14 @@ CALL_AN_ADMINISTRATOR = step(
 )
 
 
+@rule("gpu-lost")
 def gpu_lost(snapshot: Snapshot, history: History, limits: Limits) -> Iterator[Finding]:
     for gpu in snapshot.gpus:
         if gpu.state == "lost":
             reason = gpu.unavailable.get("processes", "gpu-lost")
             closed = reason == "no-permission"
             yield Finding(
-                id="gpu-lost",
+                id=gpu_lost.id,
                 severity="warning" if closed else "critical",
                 confidence="certain",
                 gpus=(gpu.index,),
@@ -42,11 +43,12 @@ def gpu_lost(snapshot: Snapshot, history: History, limits: Limits) -> Iterator[F
             )
 
 
+@rule("gpu-unresponsive")
 def gpu_unresponsive(snapshot: Snapshot, history: History, limits: Limits) -> Iterator[Finding]:
     for gpu in snapshot.gpus:
         if gpu.state == "unresponsive":
             yield Finding(
-                id="gpu-unresponsive",
+                id=gpu_unresponsive.id,
                 severity="critical",
                 confidence="likely",
                 gpus=(gpu.index,),
@@ -61,6 +63,7 @@ def _identity(gpu: Gpu) -> Iterator[str]:
         yield f"It was last seen at {gpu.bus_id}."
 
 
+@rule("hardware-error", word="faulty")
 def hardware_error(snapshot: Snapshot, history: History, limits: Limits) -> Iterator[Finding]:
     """Corrected errors are routine, and most Xids are a program's own fault."""
     for gpu in snapshot.gpus:
@@ -74,7 +77,7 @@ def hardware_error(snapshot: Snapshot, history: History, limits: Limits) -> Iter
         ]
         replace = "Move work off it, and ask for the card to be replaced: a reset will not mend it."
         yield Finding(
-            id="hardware-error",
+            id=hardware_error.id,
             severity="critical" if is_grave else "warning",
             confidence="certain",
             gpus=(gpu.index,),
@@ -88,17 +91,18 @@ def hardware_error(snapshot: Snapshot, history: History, limits: Limits) -> Iter
         )
 
 
+@rule("throttling", word="slowed", rounds=(3, 6))
 def throttling(snapshot: Snapshot, history: History, limits: Limits) -> Iterator[Finding]:
     """The power cap is left out: to reach it at full load is normal."""
     for gpu in snapshot.gpus:
         reasons = [reason for reason in SLOWDOWNS if reason in (gpu.clock_event_reasons or ())]
         is_grave = bool(reasons) and reasons[0] in GRAVE_SLOWDOWNS
-        is_idle = gpu.utilization_percent is not None and gpu.utilization_percent < BUSY_PERCENT
+        is_idle = gpu.load_percent is not None and gpu.load_percent < BUSY_PERCENT
         if not reasons or (is_idle and not is_grave):  # laptops report heat whenever they idle
             continue
         by_heat = any(reason.endswith("thermal") for reason in reasons)
         yield Finding(
-            id="throttling",
+            id=throttling.id,
             severity="critical" if is_grave else "warning",
             confidence="certain" if is_grave else "likely",
             gpus=(gpu.index,),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gputop.base.text import listed
-from gputop.findings.limits import Limits
+from gputop.findings.rule import Limits, rule
 from gputop.findings.wording import gpus_text, step, steps
 from gputop.history import History
 from gputop.model import Finding, Gpu, Snapshot
@@ -18,12 +18,13 @@ def under_old_mps(snapshot: Snapshot) -> list[Gpu]:
     return [g for g in snapshot.gpus if g.before_volta and any(p.mps_role == "server" for p in g.processes or ())]
 
 
+@rule("mps-pre-volta")
 def mps_pre_volta(snapshot: Snapshot, history: History, limits: Limits) -> Iterator[Finding]:
     if gpus := under_old_mps(snapshot):
         indices = tuple(gpu.index for gpu in gpus)
         capabilities = listed(sorted({str(gpu.compute_capability) for gpu in gpus}))
         yield Finding(
-            id="mps-pre-volta",
+            id=mps_pre_volta.id,
             severity="warning",
             confidence="certain",
             gpus=indices,

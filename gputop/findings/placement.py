@@ -5,7 +5,7 @@ from typing import NamedTuple
 from gputop.base.units import mebibytes
 from gputop.findings.causes import NAMES, causes
 from gputop.findings.cpu_fallback import blind_spot, excuse, reason_to_wait
-from gputop.findings.limits import Limits
+from gputop.findings.rule import Limits
 from gputop.findings.wording import gpus_text, who
 from gputop.model import Bystander, Gpu, Process, Snapshot
 
@@ -27,6 +27,8 @@ def placement(pid: int, snapshot: Snapshot, limits: Limits) -> Placement | None:
                 )
             return found
     if places := _places(pid, snapshot):
+        if places[0][1].ended:
+            return Placement(f"{who(places[0][1])} has ended, but the driver still lists it.")
         answer = f"{who(places[0][1])} is on {gpus_text([gpu.index for gpu, _ in places])}."
         return Placement(answer, tuple(_use(gpu, process) for gpu, process in places))
     return None
@@ -56,13 +58,13 @@ def _off_gpu(bystander: Bystander, snapshot: Snapshot, limits: Limits) -> Placem
             f"Whether {who(process)} is on a GPU cannot be told: {doubt}.",
             fix="Run gputop on the host, or in a container with --pid=host." if "pids" in doubt else "",
         )
-    if any(finding.id == "cpu-fallback" and finding.pid == process.pid for finding in snapshot.findings):
+    if any(finding.id == "cpu-fallback" and process.pid in finding.pids for finding in snapshot.findings):
         return Placement(f"{who(process)} is on no GPU.")  # the finding has the rest
     found = causes(process, snapshot)
     if reason := reason_to_wait(process, snapshot, limits):
         # Libraries are loaded late, so their absence says nothing yet.
         sure = [cause for cause in found if not cause.needs_work]
-        facts = (reason, *(f"It will get none, because {cause.reason}. {' '.join(cause.facts)}" for cause in sure))
+        facts = (reason, *(f"It will get none, {cause.reason}. {' '.join(cause.facts)}" for cause in sure))
         return Placement(f"{who(process)} is on no GPU.", facts, sure[0].fix if sure else "")
-    answer = f"{NAMES[str(process.framework)]} in {who(process)} runs on the CPU, because {found[0].reason}."
+    answer = f"{NAMES[str(process.framework)]} in {who(process)} runs on the CPU, {found[0].reason}."
     return Placement(answer, found[0].facts, found[0].fix)

@@ -1,11 +1,15 @@
 """Memory as a process meets it: a whole GPU, or one MIG device."""
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 from gputop.base.text import listed
+from gputop.base.units import mebibytes
+from gputop.findings.wording import gpus_text, who_all
 from gputop.model import Gpu, MigDevice, Process, Snapshot
 from gputop.model.availability import Place, places_of
+
+MOST_LISTED = 4
 
 
 class Pool(NamedTuple):
@@ -41,20 +45,54 @@ def pools(snapshot: Snapshot) -> Iterator[Pool]:
 
 
 def holdings(snapshot: Snapshot, where: Callable[[Holding], object], least_share: float = 0) -> list[list[Holding]]:
-    """The holdings that meet the condition, grouped by process, since a finding names a process once."""
-    by_pid: dict[int, list[Holding]] = {}
+    """The holdings that meet the condition, grouped by job with its lowest rank first: a finding names a job once."""
+    found = []
     for pool in pools(snapshot):
         for process in pool.processes:
             size = process.gpu_memory_bytes
             if size and size >= least_share * pool.total and where(holding := Holding(pool, process, size)):
-                by_pid.setdefault(process.pid, []).append(holding)
-    return list(by_pid.values())
+                found.append(holding)
+    return by_job(found, snapshot)
+
+
+def by_job(held: Iterable[Holding], snapshot: Snapshot) -> list[list[Holding]]:
+    groups: dict[tuple[int, ...], list[Holding]] = {}
+    for holding in held:
+        pid, job = holding.process.pid, snapshot.job_of(holding.process.pid)
+        groups.setdefault(job.pids if job and pid in job.pids else (pid,), []).append(holding)
+    return [sorted(group, key=lambda holding: pids.index(holding.process.pid)) for pids, group in groups.items()]
+
+
+def about(held: list[Holding]) -> dict[str, Any]:
+    """The fields of a `Finding` that say whom it concerns."""
+    pids = tuple(process.pid for process in _processes(held))
+    return {"gpus": indices(held), "pid": pids[0], "pids": pids}
 
 
 def indices(held: list[Holding]) -> tuple[int, ...]:
-    return tuple(holding.pool.gpu.index for holding in held)
+    return tuple(sorted({holding.pool.gpu.index for holding in held}))
+
+
+def whose(held: list[Holding]) -> str:
+    return who_all(_processes(held))
 
 
 def where_held(held: list[Holding]) -> str:
     """'GPU 0', or 'GPUs 0 and 1'."""
-    return held[0].pool.label if len(held) == 1 else f"GPUs {listed(indices(held))}"
+    return held[0].pool.label if len(indices(held)) == 1 else gpus_text(indices(held))
+
+
+def sizes_text(held: list[Holding]) -> str:
+    """What is held on each GPU, in their order."""
+    sizes = (sum(each.size for each in held if each.pool.gpu.index == index) for index in indices(held))
+    return each_text(list(sizes))
+
+
+def each_text(sizes: list[int]) -> str:
+    if len(sizes) > MOST_LISTED:
+        return f"{mebibytes(min(sizes))} or more each"
+    return listed(map(mebibytes, sizes))
+
+
+def _processes(held: list[Holding]) -> list[Process]:
+    return list({holding.process.pid: holding.process for holding in held}.values())

@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from gputop.base.text import listed
 from gputop.base.units import GIB, mebibytes
-from gputop.findings.limits import Limits
-from gputop.findings.pools import Holding, holdings, indices, where_held
-from gputop.findings.wording import step, steps, who
+from gputop.findings.pools import Holding, about, holdings, sizes_text, where_held, whose
+from gputop.findings.rule import Limits, rule
+from gputop.findings.wording import step, steps
 from gputop.history import History
 from gputop.model import Finding, Snapshot
 
@@ -26,6 +25,7 @@ JAX_FIX = steps(
 )
 
 
+@rule("framework-reservation")
 def framework_reservation(snapshot: Snapshot, history: History, limits: Limits) -> Iterator[Finding]:
     for held in holdings(snapshot, _is_reservation, LEAST_SHARE):
         process = held[0].process
@@ -34,18 +34,14 @@ def framework_reservation(snapshot: Snapshot, history: History, limits: Limits) 
             reason = f"{name} fills its share of the card, about 90% by default, with room for its KV cache."
             fix = step("To leave room for others, start it with a smaller share:", f"{option} 0.5")
         else:
-            name, reason, fix = (
-                "JAX",
-                "JAX takes its share of the card, 75% by default, at its first operation.",
-                JAX_FIX,
-            )
+            name, fix = "JAX", JAX_FIX
+            reason = "JAX takes its share of the card, 75% by default, at its first operation."
         yield Finding(
-            id="framework-reservation",
+            id=framework_reservation.id,
             severity="info",
             confidence="likely",
-            gpus=indices(held),
-            pid=process.pid,
-            summary=f"{name} in {who(process)} reserved {listed(mebibytes(holding.size) for holding in held)} of "
+            **about(held),
+            summary=f"{name} in {whose(held)} reserved {sizes_text(held)} of "
             f"{where_held(held)} up front, which may be more than it uses.",
             evidence=(
                 *(f"It holds {h.share:.0%} of {h.pool.label}'s {mebibytes(h.pool.total)}." for h in held),

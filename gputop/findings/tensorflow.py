@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from gputop.base.commands import is_python
-from gputop.base.text import listed
 from gputop.base.units import GIB, MIB, mebibytes
-from gputop.findings.limits import Limits
-from gputop.findings.pools import Holding, holdings, indices, where_held
-from gputop.findings.wording import quoted, step, steps, who
+from gputop.findings.pools import Holding, about, each_text, holdings, sizes_text, where_held, whose
+from gputop.findings.rule import Limits, rule
+from gputop.findings.wording import quoted, step, steps
 from gputop.history import History
 from gputop.model import Finding, Process, Snapshot
 
@@ -35,30 +34,46 @@ TF2_FIX = (
 )
 
 
+@rule("tf-memory-hog", word="TF hog")
 def tf_memory_hog(snapshot: Snapshot, history: History, limits: Limits) -> Iterator[Finding]:
     """TensorFlow took all that was free. From outside that looks like real need, so it is never certain."""
-    for held in holdings(snapshot, is_default_claim, LEAST_SHARE):
+    for held in hog_holdings(snapshot, history):
         process = held[0].process
         seen = process.framework == "tensorflow"
-        sizes = listed(mebibytes(holding.size) for holding in held)
-        left = listed(mebibytes(holding.pool.free) for holding in held)
-        subject = f"TensorFlow in {who(process)}" if seen else f"{who(process)} may be TensorFlow, and"
+        left = each_text([holding.pool.free for holding in sorted(held, key=lambda holding: holding.pool.gpu.index)])
+        leaving = f", leaving {left}" if all(map(is_default_claim, held)) else ""
+        subject = f"TensorFlow in {whose(held)}" if seen else f"{whose(held)} may be TensorFlow, and"
         yield Finding(
-            id="tf-memory-hog",
+            id=tf_memory_hog.id,
             severity="warning" if seen else "info",
             confidence="likely" if seen else "possible",
-            gpus=indices(held),
-            pid=process.pid,
-            summary=f"{subject} took all free memory of {where_held(held)}: it holds {sizes}, leaving {left}.",
+            **about(held),
+            summary=f"{subject} took all free memory of {where_held(held)}: it holds {sizes_text(held)}{leaving}.",
             evidence=(*map(_figures, held), *_reasons(process)),
             fix=_fix(process),
         )
 
 
+def hog_holdings(snapshot: Snapshot, history: History) -> list[list[Holding]]:
+    """A claim is judged by what it left when it was made, so it outlasts a neighbour that leaves."""
+
+    def is_hog(holding: Holding) -> bool:
+        plateau = history.of_process(holding.pool.gpu, holding.process).plateau
+        was_hog = plateau is not None and tf_memory_hog.id in plateau.findings
+        return is_default_claim(holding) or (was_hog and _may_claim_all(holding.process))
+
+    return holdings(snapshot, is_hog, LEAST_SHARE)
+
+
+def _may_claim_all(process: Process) -> bool:
+    is_candidate = process.framework == "tensorflow" or _could_be_tensorflow(process)
+    return is_candidate and not process.ended and not _is_limited(process)
+
+
 def is_default_claim(holding: Holding) -> bool:
     process = holding.process
     seen = process.framework == "tensorflow"
-    if not (seen or _could_be_tensorflow(process)) or _is_limited(process) or _has_twin(holding):
+    if not _may_claim_all(process) or _has_twin(holding):
         return False
     left = holding.pool.free + _taken_by_latecomers(holding)
     likeliest, *others = _headrooms(holding, left)
@@ -129,11 +144,11 @@ def _version(process: Process) -> tuple[int, ...]:
 
 def _figures(holding: Holding) -> str:
     pool = holding.pool
-    return (
-        f"On {pool.label} it holds {mebibytes(holding.size)} of {mebibytes(pool.total)} ({holding.share:.0%}), "
-        f"and {mebibytes(pool.free)} are free. TensorFlow's default would leave "
-        f"{mebibytes(_headrooms(holding, pool.free)[0])} or less."
-    )
+    share = f"On {pool.label} it holds {mebibytes(holding.size)} of {mebibytes(pool.total)} ({holding.share:.0%})"
+    if not is_default_claim(holding):
+        return f"{share}, which was all that was free. {mebibytes(pool.free)} are free now, since others have left."
+    headroom = mebibytes(_headrooms(holding, pool.free)[0])
+    return f"{share}, and {mebibytes(pool.free)} are free. TensorFlow's default would leave {headroom} or less."
 
 
 def _reasons(process: Process) -> Iterator[str]:

@@ -3,71 +3,70 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from gputop.base.text import listed
 from gputop.base.units import DAY, GIB, MIB, MINUTE, duration_text, mebibytes
-from gputop.findings.limits import Limits
-from gputop.findings.pools import Holding, holdings, indices, where_held
+from gputop.findings.pools import Holding, about, holdings, sizes_text, where_held, whose
+from gputop.findings.rule import Limits, rule
 from gputop.findings.wording import step, steps, who
 from gputop.history import History
-from gputop.model import Finding, Process, Snapshot
+from gputop.model import Finding, Job, Process, Snapshot
 
 MUCH_MEMORY, MUCH_SHARE = 4 * GIB, 0.2
 SLICES = 5
 LEAST_GROWTH = 32 * MIB
 
 
+@rule("idle-holder", word="idle", after_seconds=600, needs_watching=True)
 def idle_holder(snapshot: Snapshot, history: History, limits: Limits) -> Iterator[Finding]:
     """Memory is held and nothing runs. A gap in the readings proves nothing."""
     for held in idle_holdings(snapshot, history, limits):
-        process, seconds = held[0].process, _idle_seconds(held[0].process, snapshot, history) or 0
-        sizes = listed(mebibytes(holding.size) for holding in held)
-        is_notebook = "ipykernel" in (process.command or "")
+        process, job = held[0].process, snapshot.job_of(held[0].process.pid)
+        assert job
+        idle_for = duration_text(history.idle_seconds(job) or 0)
         cpu = () if process.cpu_percent is None else (f"It uses {process.cpu_percent:.0f}% of a CPU core.",)
         yield Finding(
-            id="idle-holder",
+            id=idle_holder.id,
             severity="warning",
             confidence="likely",
-            gpus=indices(held),
-            pid=process.pid,
-            summary=f"{who(process)} holds {sizes} of {where_held(held)} and has run nothing for "
-            f"{duration_text(seconds)}.",
-            evidence=(f"Every reading of the last {duration_text(seconds)} gave it 0% of the GPU's time.", *cpu),
-            fix=steps(
-                "If the notebook is done, shut its kernel down: closing the tab frees nothing."
-                if is_notebook
-                else None,
-                step("If its owner no longer needs it, end it:", f"kill {process.pid}"),
-            ),
+            **about(held),
+            summary=f"{whose(held)} holds {sizes_text(held)} of {where_held(held)} and has run nothing for {idle_for}.",
+            evidence=(f"Every reading of the last {idle_for} gave it 0% of the GPU's time.", *cpu),
+            fix=_idle_fix(job),
         )
 
 
 def idle_holdings(snapshot: Snapshot, history: History, limits: Limits) -> list[list[Holding]]:
+    """Of jobs that are idle as a whole: one rank that waits is no squatter. A suspended job has its own finding."""
+
     def is_idle(holding: Holding) -> bool:
         if holding.process.sm_percent != 0 or (holding.size < MUCH_MEMORY and holding.share < MUCH_SHARE):
             return False
-        seconds = _idle_seconds(holding.process, snapshot, history)
-        return seconds is not None and seconds >= limits.after_seconds["idle-holder"]
+        job = snapshot.job_of(holding.process.pid)
+        if job is None or holding.process.is_stopped:
+            return False
+        seconds = history.idle_seconds(job)
+        return seconds is not None and seconds >= limits.wait_of(idle_holder)
 
     return holdings(snapshot, is_idle)
 
 
-def _idle_seconds(process: Process, snapshot: Snapshot, history: History) -> float | None:
-    """On all its GPUs."""
-    starts = [history.of_process(gpu, p).idle_since for gpu, p in snapshot.placements() if p.pid == process.pid]
-    return None if None in starts else snapshot.time.timestamp() - max(start or 0 for start in starts)
+def _idle_fix(job: Job) -> str:
+    is_notebook = "ipykernel" in (job.lead.command or "")
+    return steps(
+        "If the notebook is done, shut its kernel down: closing the tab frees nothing." if is_notebook else None,
+        step("If its owner no longer needs it, end it:", f"kill {' '.join(map(str, job.pids))}"),
+    )
 
 
+@rule("memory-growth", word="filling", after_seconds=300, needs_watching=True)
 def memory_growth(snapshot: Snapshot, history: History, limits: Limits) -> Iterator[Finding]:
     """A slope, and not a step: the growth is spread over the window."""
 
     def rate(holding: Holding) -> float:
         """Bytes a second, or 0 if it does not grow steadily."""
-        points, window = history.of_process(holding.pool.gpu, holding.process).sizes, history.growth_window
-        start = snapshot.time.timestamp() - window
-        if len(points) < SLICES - 1 or points[0][0] > start:
+        gpu, process, window = holding.pool.gpu, holding.process, history.growth_window
+        if history.size(gpu, process, window) in (None, holding.size):
             return 0
-        edges = (start + window * n / SLICES for n in range(SLICES))
-        sizes = [*(next(size for at, size in reversed(points) if at <= edge) for edge in edges), holding.size]
+        sizes = [history.size(gpu, process, window * n / SLICES) or 0 for n in range(SLICES, 0, -1)] + [holding.size]
         growth, parts = sizes[-1] - sizes[0], [later - earlier for earlier, later in pairwise(sizes)]
         flat = sum(part < growth / (4 * SLICES) for part in parts)  # one may be, if it leaks once an epoch
         is_steady = growth >= LEAST_GROWTH and flat <= 1 and 0 <= min(parts) <= max(parts) <= growth / 2
@@ -76,11 +75,10 @@ def memory_growth(snapshot: Snapshot, history: History, limits: Limits) -> Itera
     for held in holdings(snapshot, lambda holding: rate(holding) * DAY > holding.pool.free):
         first = min(held, key=lambda holding: holding.pool.free / rate(holding))
         yield Finding(
-            id="memory-growth",
+            id=memory_growth.id,
             severity="warning",
             confidence="likely",
-            gpus=indices(held),
-            pid=first.process.pid,
+            **about(held),
             summary=f"{who(first.process)} grows by {mebibytes(rate(first) * MINUTE)} a minute, and will fill "
             f"{first.pool.label} in about {duration_text(first.pool.free / rate(first))}.",
             evidence=tuple(

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from gputop.base.text import clip, listed, printable
-from gputop.model import Claimant, Process
+from gputop.model import Claimant, Job, Process
 
 CODE_INDENT = "    "
 
@@ -15,6 +15,20 @@ def who(process: Process | Claimant) -> str:
         return f"pid {process.pid}" + (f" ({quoted(process.user)})" if process.user else "")
     user = f", {quoted(process.user)}" if process.user else ""
     return f"{clip(printable(process.name), 40)} (pid {process.pid}{user})"
+
+
+def who_all(processes: Sequence[Process]) -> str:
+    """'train.py (pids 4370 and 4371, ana)', for the ranks of one job."""
+    lead = processes[0]
+    if len(processes) == 1:
+        return who(lead)
+    pids = listed(p.pid for p in processes) if len(processes) < 4 else f"{lead.pid} and {len(processes) - 1} more"
+    user = f", {quoted(lead.user)}" if lead.user else ""
+    return f"{clip(printable(lead.name or 'A job'), 40)} (pids {pids}{user})"
+
+
+def job_text(job: Job) -> str:
+    return who_all(job.processes)
 
 
 def quoted(text: str) -> str:

@@ -7,14 +7,20 @@ from typing import Any
 from gputop.base.units import MIB
 from gputop.formats.from_metrics import Values, whole
 from gputop.formats.to_metrics import Series
-from gputop.model import Gpu, MigDevice, Snapshot, now
+from gputop.model import Activity, Gpu, MigDevice, Snapshot, now
+from gputop.model.fields import declared
 from gputop.model.partial import partial_gpu
 
-LARGEST_VALUE = 2**31 - 17  # above it are DCGM's marks for "blank" and "not supported"
+# DCGM's marks for "blank" and "not supported" begin here, in its 32-bit integers and in its floats.
+BLANK_INTEGER, BLANK_FLOAT = 2**31 - 16, 2**47
 
 
 def _bytes(mebibytes: float) -> int:
     return round(mebibytes * MIB)
+
+
+def _percent(ratio: float) -> float:
+    return round(100 * ratio, 1)
 
 
 METRICS: dict[str, tuple[str, Callable[[float], Any]]] = {
@@ -32,6 +38,18 @@ METRICS: dict[str, tuple[str, Callable[[float], Any]]] = {
     "DCGM_FI_DEV_MEM_CLOCK": ("memory_clock_mhz", round),
     "DCGM_FI_DEV_ECC_DBE_VOL_TOTAL": ("ecc_uncorrected_errors", round),
     "DCGM_FI_DEV_ROW_REMAP_FAILURE": ("row_remap_failed", bool),
+    "DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION": ("energy_joules", lambda millijoules: millijoules / 1000),
+    "DCGM_FI_PROF_GR_ENGINE_ACTIVE": ("engine_percent", _percent),
+    "DCGM_FI_PROF_SM_ACTIVE": ("sm_percent", _percent),
+    "DCGM_FI_PROF_SM_OCCUPANCY": ("occupancy_percent", _percent),
+    "DCGM_FI_PROF_PIPE_TENSOR_ACTIVE": ("tensor_percent", _percent),
+    "DCGM_FI_PROF_PIPE_FP32_ACTIVE": ("fp32_percent", _percent),
+    "DCGM_FI_PROF_PIPE_FP64_ACTIVE": ("fp64_percent", _percent),
+    "DCGM_FI_PROF_DRAM_ACTIVE": ("dram_percent", _percent),
+    "DCGM_FI_PROF_PCIE_TX_BYTES": ("pcie_sent_bytes_per_second", round),
+    "DCGM_FI_PROF_PCIE_RX_BYTES": ("pcie_received_bytes_per_second", round),
+    "DCGM_FI_PROF_NVLINK_TX_BYTES": ("nvlink_sent_bytes_per_second", round),
+    "DCGM_FI_PROF_NVLINK_RX_BYTES": ("nvlink_received_bytes_per_second", round),
     "DCGM_FI_DEV_XID_ERRORS": ("xids", lambda last: (round(last),) if last else ()),
 }
 ALWAYS_THERE = "DCGM_FI_DEV_FB_USED"
@@ -57,8 +75,8 @@ class DcgmHost:
         # A MIG instance's series carry its parent's labels, and its parent's heat and power.
         if (instance := whole(labels.get("GPU_I_ID"))) is not None:
             self._migs[index][instance]["profile"] = labels.get("GPU_I_PROFILE")
-            values = self._migs[index][instance] if field.endswith(("_bytes", "_percent")) else values
-        if 0 <= series.value <= LARGEST_VALUE:
+            values = self._migs[index][instance] if field.endswith(("_bytes", "_percent", "_per_second")) else values
+        if 0 <= series.value < BLANK_FLOAT and not BLANK_INTEGER <= series.value < 2**31:
             values[field] = convert(series.value)
 
     def snapshot(self) -> Snapshot:
@@ -74,7 +92,9 @@ class DcgmHost:
             )
             for number, (instance, values) in enumerate(sorted(self._migs[index].items()))
         )
-        return partial_gpu(index=index, mig_devices=migs, **_with_total(self._gpus[index]))
+        values = dict(_with_total(self._gpus[index]))
+        counters = {name: values.pop(name) for name in declared(Activity) if name in values}
+        return partial_gpu(index=index, mig_devices=migs, activity=Activity(**counters) if counters else None, **values)
 
 
 def _with_total(values: Values) -> Values:

@@ -7,13 +7,25 @@ from datetime import datetime, timezone
 from typing import Any, get_args
 
 from gputop.findings import SEVERITIES, diagnose
-from gputop.findings.limits import Limits
+from gputop.findings.rule import Limits
 from gputop.findings.source import unreadable
 from gputop.findings.wording import gpus_text, quoted, step, who
 from gputop.formats import to_metrics
 from gputop.formats.to_metrics import Series
 from gputop.history import History
-from gputop.model import Claimant, Context, Finding, Gpu, GpuState, MigDevice, Process, Snapshot, now
+from gputop.model import (
+    Activity,
+    Claimant,
+    Context,
+    Finding,
+    Gpu,
+    GpuState,
+    HostSide,
+    MigDevice,
+    Process,
+    Snapshot,
+    now,
+)
 from gputop.model.fields import Field
 from gputop.model.partial import partial_gpu
 
@@ -29,6 +41,8 @@ class _GpuParts:
         self.values: Values = {}
         self.migs: defaultdict[int | None, Values] = defaultdict(dict)
         self.processes: defaultdict[int, Values] = defaultdict(dict)
+        self.activity: Values = {}
+        self.host_sides: defaultdict[int, Values] = defaultdict(dict)
         self.claims: list[Claimant] = []
         self.is_listed = False
 
@@ -36,6 +50,10 @@ class _GpuParts:
         pid = whole(labels.get("pid"))
         if name in to_metrics.GPU_METRICS:
             self.values |= _reading(to_metrics.GPU_METRICS[name], value)
+        elif name in to_metrics.ACTIVITY_METRICS:
+            self.activity |= _reading(to_metrics.ACTIVITY_METRICS[name], value)
+        elif name in to_metrics.HOST_METRICS and pid is not None:
+            self.host_sides[pid] |= _reading(to_metrics.HOST_METRICS[name], value)
         elif name.startswith("gputop_process_") and pid is not None:
             self.processes[pid] |= {
                 "user": labels.get("user"),
@@ -59,12 +77,16 @@ class _GpuParts:
         self.values.setdefault("uuid", labels.get("uuid"))
 
     def gpu(self, index: int) -> Gpu:
-        processes = tuple(Process(pid=pid, **values) for pid, values in sorted(self.processes.items()))
+        hosts = {pid: HostSide(**values) for pid, values in self.host_sides.items()}
+        processes = tuple(
+            Process(pid=pid, host=hosts.get(pid), **values) for pid, values in sorted(self.processes.items())
+        )
         state = self.values.pop("state", "ok")
         return partial_gpu(
             index=index,
             state=state if state in get_args(GpuState) else "ok",
             mig_devices=tuple(MigDevice(index=n, **self.migs[n]) for n in sorted(self.migs, key=lambda n: n or 0)),
+            activity=Activity(**self.activity) if self.activity else None,
             claims=tuple(self.claims),
             processes=processes if self.is_listed or processes else None,
             **self.values,
@@ -101,7 +123,7 @@ class GputopHost:
 
     def _worded(self, snapshot: Snapshot) -> Iterator[Finding]:
         """The host says which findings hold. Metrics have no words, so the rules are run again for those."""
-        again = diagnose(snapshot, History(), Limits()) if self._findings else ()
+        again = diagnose(snapshot, History(), Limits()).findings if self._findings else ()
         for labels in self._findings:
             name, pid = labels.get("id", "unknown"), whole(labels.get("pid"))
             gpus = tuple(index for text in labels.get("gpus", "").split(",") if (index := whole(text)) is not None)
@@ -125,7 +147,7 @@ class GputopHost:
 
 
 def _reading(field: Field, value: float) -> Values:
-    return {field.name: field.unit.from_base(value)} if 0 <= value < 2**64 else {}
+    return {field.name: field.unit.from_base(value)} if abs(value) < 2**64 else {}
 
 
 def _of_process(name: str, labels: Mapping[str, str], value: float) -> Values:
@@ -139,5 +161,5 @@ def _of_process(name: str, labels: Mapping[str, str], value: float) -> Values:
     return {key: labels.get(key) for key in to_metrics.PROCESS_LABELS} | {
         "contexts": tuple(word for word in labels.get("contexts", "").split(",") if word in get_args(Context)),
         "mps_role": role if role in ("server", "client") else None,
-        "mps_server_pid": whole(labels.get("mps_server_pid")),
+        **{key: whole(labels.get(key)) for key in to_metrics.PROCESS_NUMBERS},
     }

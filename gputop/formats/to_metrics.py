@@ -1,27 +1,36 @@
-"""gputop's metrics: their names, and a snapshot as series of them. `sources/from_metrics.py` is the way back."""
+"""gputop's metrics: their names, and a snapshot as series of them. `from_metrics.py` is the way back."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from gputop.base.text import printable
-from gputop.model import Gpu, Process, Snapshot
-from gputop.model.fields import GPU_FIELDS, PROCESS_FIELDS, Field
+from gputop.model import Activity, Gpu, HostSide, MigDevice, Process, Snapshot
+from gputop.model.fields import Field, declared
 
 LONGEST_LABEL = 128
 
-GPU_METRICS = {f"gputop_gpu_{field.metric}": field for field in GPU_FIELDS if field.metric}
-PROCESS_METRICS = {f"gputop_process_{field.metric}": field for field in PROCESS_FIELDS}
-MIG_METRICS = {
-    f"gputop_gpu_mig_{field.metric}": field
-    for field in GPU_FIELDS
-    if field.name in ("memory_total_bytes", "memory_used_bytes", "memory_free_bytes")
+
+def _metrics(prefix: str, model: type) -> dict[str, Field]:
+    return {prefix + field.metric: field for field in declared(model).values() if field.metric}
+
+
+# These two counters were first exported as gauges, and users' queries hold on to those names.
+RELEASED_GAUGES = {
+    f"gputop_gpu_{name}": declared(Gpu)[name] for name in ("ecc_corrected_errors", "ecc_uncorrected_errors")
 }
+GPU_METRICS = _metrics("gputop_gpu_", Gpu) | RELEASED_GAUGES
+ACTIVITY_METRICS = _metrics("gputop_gpu_activity_", Activity)
+MIG_METRICS = _metrics("gputop_gpu_mig_", MigDevice)
+PROCESS_METRICS = _metrics("gputop_process_", Process)
+HOST_METRICS = _metrics("gputop_process_host_", HostSide)
+READINGS = GPU_METRICS | ACTIVITY_METRICS | MIG_METRICS | PROCESS_METRICS | HOST_METRICS
 UP, DRIVER, FINDING = "gputop_up", "gputop_driver_info", "gputop_finding"
 GPU_UP, GPU_INFO, CLAIM = "gputop_gpu_up", "gputop_gpu_info", "gputop_gpu_claim_info"
 PROCESS_COUNT, CLOCK_EVENT = "gputop_gpu_processes", "gputop_gpu_clock_event"
 PROCESS_INFO, PROCESS_START = "gputop_process_info", "gputop_process_start_time_seconds"
 GPU_LABELS = ("name", "bus_id", "compute_capability", "state", "compute_mode")
-PROCESS_LABELS = ("framework", "mps_role", "mps_server_pid", "mig_uuid", "slurm_job_id", "pod_uid", "container_id")
+PROCESS_LABELS = ("framework", "mps_role", "mig_uuid", "slurm_job_id", "pod_uid", "container_id")
+PROCESS_NUMBERS = ("mps_server_pid", "launcher_pid", "rank")
 HELP = {
     UP: "Whether there is a fresh snapshot with GPUs.",
     DRIVER: "The versions of the driver and of CUDA.",
@@ -33,7 +42,7 @@ HELP = {
     CLOCK_EVENT: "A reason why the clocks are below their top.",
     PROCESS_INFO: "What the process is.",
     PROCESS_START: "When the process started, in Unix time.",
-    **{name: field.help for name, field in (GPU_METRICS | MIG_METRICS | PROCESS_METRICS).items()},
+    **{name: field.help for name, field in READINGS.items()},
 }
 
 
@@ -62,6 +71,7 @@ def series_of(snapshot: Snapshot, oldest_seconds: float) -> Iterator[Series]:
 
 def _of_gpu(gpu: Gpu, labels: dict[str, str]) -> Iterator[Series]:
     yield from _readings(gpu, GPU_METRICS, labels)
+    yield from _readings(gpu.activity, ACTIVITY_METRICS, labels)
     for reason in gpu.clock_event_reasons or ():
         yield Series(CLOCK_EVENT, labels | _labels(reason=reason), 1)
     for mig in gpu.mig_devices:
@@ -76,14 +86,15 @@ def _of_gpu(gpu: Gpu, labels: dict[str, str]) -> Iterator[Series]:
 
 def _of_process(process: Process, labels: dict[str, str]) -> Iterator[Series]:
     contexts = _labels(contexts=",".join(process.contexts))
-    yield Series(PROCESS_INFO, labels | contexts | _attributes(process, PROCESS_LABELS), 1)
+    yield Series(PROCESS_INFO, labels | contexts | _attributes(process, PROCESS_LABELS + PROCESS_NUMBERS), 1)
     yield from _readings(process, PROCESS_METRICS, labels)
+    yield from _readings(process.host, HOST_METRICS, labels)
     if process.start_time:
         yield Series(PROCESS_START, labels, process.start_time.timestamp())
 
 
 def _readings(owner: object, metrics: Mapping[str, Field], labels: dict[str, str]) -> Iterator[Series]:
-    for name, field in metrics.items():
+    for name, field in metrics.items() if owner else ():
         if (value := getattr(owner, field.name)) is not None:
             yield Series(name, labels, field.unit.to_base(value))
 

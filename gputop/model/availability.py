@@ -50,10 +50,15 @@ def unexplained_bytes(gpu: Gpu) -> int:
     return size if _is_large(size, gpu.memory_total_bytes) else 0
 
 
+def has_system_managed_memory(gpu: Gpu) -> bool:
+    """On Grace superchips, the OS keeps its own pages in the GPU's memory."""
+    return any(chip in (gpu.name or "") for chip in ("GH200", "GB200", "GB300"))
+
+
 def has_unexplained_work(gpu: Gpu) -> bool:
     """It is busy, and none of the listed processes can be the cause."""
     could_be_cause = any(process.sm_percent != 0 for process in gpu.processes or ())
-    return (gpu.utilization_percent or 0) >= BUSY_PERCENT and not could_be_cause
+    return (gpu.load_percent or 0) >= BUSY_PERCENT and not could_be_cause
 
 
 class Place(NamedTuple):
@@ -129,7 +134,7 @@ def _unsoundness(place: Place) -> str | None:
     gpu = place.gpu
     if gpu.state != "ok":
         return f"it is {gpu.state}"
-    if gpu.processes is None or gpu.processes_partial or gpu.reading_age_seconds:
+    if not gpu.lists_all_processes:
         return "its processes cannot be read"
     # Unified memory has no figures of its own, and is none the worse for it.
     if place.capacity is None and (place.mig or gpu.unavailable.get("memory_free_bytes") != "not-supported"):

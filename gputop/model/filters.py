@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gputop.base.errors import UsageError
-from gputop.model import Finding, Gpu, Process, Snapshot
+from gputop.model import Finding, Gpu, Job, Process, Snapshot
 
 
 class Filters(NamedTuple):
@@ -25,26 +25,43 @@ class Filters(NamedTuple):
     def apply(self, snapshot: Snapshot) -> Snapshot:
         if not any(self):
             return snapshot
-        gpus = [gpu for gpu in snapshot.gpus if not self.ids or any(_is_named(gpu, id) for id in self.ids)]
-        hidden = {process.pid for _, process in snapshot.placements() if not self._shows(process)}
-        hidden |= {each.process.pid for each in snapshot.bystanders if not self._shows(each.process)}
+        pids = {*self.pids, *(pid for job in snapshot.jobs if self._names_whole(job) for pid in job.pids)}
+
+        def shows(process: Process) -> bool:
+            return self.shows_user(process.user, process.uid) and (not pids or process.pid in pids)
+
+        gpus = list(filter(self.shows_gpu, snapshot.gpus))
+        everyone = [*(process for _, process in snapshot.placements()), *(b.process for b in snapshot.bystanders)]
+        hidden = {process.pid for process in everyone if not shows(process)}
 
         def concerns_us(finding: Finding) -> bool:
             on_shown_gpu = not finding.gpus or any(gpu.index in finding.gpus for gpu in gpus)
-            return on_shown_gpu and finding.pid not in hidden
+            job = snapshot.job_of(finding.pid) if finding.pid else None
+            subjects = job.pids if job and len(finding.pids) > 1 else finding.pids
+            return on_shown_gpu and not (subjects and hidden.issuperset(subjects))
 
         return replace(
             snapshot,
-            gpus=tuple(
-                replace(gpu, processes=gpu.processes and tuple(filter(self._shows, gpu.processes))) for gpu in gpus
-            ),
+            gpus=tuple(replace(gpu, processes=gpu.processes and tuple(filter(shows, gpu.processes))) for gpu in gpus),
             bystanders=tuple(each for each in snapshot.bystanders if each.process.pid not in hidden),
             findings=tuple(filter(concerns_us, snapshot.findings)),
         )
 
-    def _shows(self, process: Process) -> bool:
-        is_theirs = not self.users or process.user in self.users or str(process.uid) in self.users
-        return is_theirs and (not self.pids or process.pid in self.pids)
+    def shows_gpu(self, gpu: Gpu) -> bool:
+        return not self.ids or any(_is_named(gpu, wanted) for wanted in self.ids)
+
+    def shows_user(self, user: str | None, uid: int | None) -> bool:
+        return not self.users or user in self.users or str(uid) in self.users
+
+    def shows_job(self, job: Job) -> bool:
+        is_named = not self.pids or any(map(job.includes, self.pids))
+        is_theirs = self.shows_user(job.lead.user, job.lead.uid)
+        return is_named and is_theirs and any(self.shows_gpu(gpu) for gpu, _ in job.placements)
+
+    def _names_whole(self, job: Job) -> bool:
+        """A launcher's or a worker's pid stands for the job, and a rank's for that rank alone."""
+        ranks = {p.pid for p in job.processes if p.pid != job.launcher_pid or p.rank is not None}
+        return any(job.includes(pid) and pid not in ranks for pid in self.pids)
 
 
 def _is_named(gpu: Gpu, wanted: str) -> bool:

@@ -1,24 +1,43 @@
 """The one sampling loop: from a source, through history and the rules, to what the views show."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from gputop.findings import diagnose
-from gputop.findings.limits import Limits
-from gputop.findings.steady import Steadiness
-from gputop.findings.trends import SLICES
+from gputop.findings.rule import Limits
+from gputop.findings.trends import SLICES, memory_growth
 from gputop.history import History
 from gputop.model import Snapshot
+from gputop.model.filters import Filters
+from gputop.monitor.events import Changes, Event
+from gputop.monitor.steady import Steadiness
 from gputop.sources import SLOW_PART_SECONDS, Sample, Source
+
+MOST_RECENT_EVENTS = 30
 
 
 class Observation(NamedTuple):
-    """One host's newest snapshot, with its findings, and the history that ends in it."""
+    """One host's newest snapshot, with its findings, and the history that ends in it.
+
+    `events` came with this snapshot. `recent_events` has earlier ones too, for a screen that skips snapshots.
+    """
 
     snapshot: Snapshot
     history: History
+    events: tuple[Event, ...] = ()
+    recent_events: tuple[Event, ...] = ()
+    failed_rules: tuple[str, ...] = ()
+
+    def filtered(self, filters: Filters) -> "Observation":
+        if not any(filters):
+            return self
+
+        def shown(events: tuple[Event, ...]) -> tuple[Event, ...]:
+            return tuple(event for event in events if event.passes(filters))
+
+        snapshot = filters.apply(self.snapshot)
+        return self._replace(snapshot=snapshot, events=shown(self.events), recent_events=shown(self.recent_events))
 
 
 class HostMonitor:
@@ -34,26 +53,35 @@ class HostMonitor:
         self._steady = steady
         self._knows_pace = interval is not None
         self._history = History()
+        self._changes = Changes()
         self._set_pace(interval or 1)
 
+    @property
+    def samples_per_step(self) -> int:
+        """How many snapshots go into one column of a chart."""
+        return round(self._history.step_seconds / self._history.interval)
+
     def advance(self, sample: Sample) -> Observation:
-        if self.latest is None or sample is not self.sample:
-            snapshot = sample.snapshot
-            if not self._knows_pace and self._history.time is not None:
-                self._knows_pace = True
-                self._set_pace(max(snapshot.time.timestamp() - self._history.time, 1))
-            self._history = self._history.extended(snapshot)
-            if not sample.diagnosed:
-                found = diagnose(snapshot, self._history, self._limits)
-                snapshot = replace(
-                    snapshot, findings=self._steadiness.apply(found, snapshot) if self._steady else found
-                )
-            self.sample, self.latest = sample, Observation(snapshot, self._history)
+        if self.latest and sample is self.sample:
+            return self.latest._replace(events=())
+        snapshot = sample.snapshot
+        failed_rules: tuple[str, ...] = ()
+        if not self._knows_pace and self._history.time is not None:
+            self._knows_pace = True
+            self._set_pace(max(snapshot.time.timestamp() - self._history.time, 1))
+        history = self._history.extended(snapshot)
+        if not sample.diagnosed:
+            found, failed_rules = diagnose(snapshot, history, self._limits)
+            snapshot = snapshot.with_findings(self._steadiness.apply(found, snapshot) if self._steady else found)
+        self._history = history.with_findings_of(snapshot)
+        events = self._changes.of(snapshot)
+        recent = (*(self.latest.recent_events if self.latest else ()), *events)[-MOST_RECENT_EVENTS:]
+        self.sample, self.latest = sample, Observation(snapshot, self._history, events, recent, failed_rules)
         return self.latest
 
     def _set_pace(self, interval: float) -> None:
-        window = max(self._limits.after_seconds["memory-growth"], SLICES * interval)
-        self._history = replace(self._history, interval=interval, growth_window=window)
+        window = max(self._limits.wait_of(memory_growth), SLICES * interval)
+        self._history = self._history._replace(interval=interval, growth_window=window)
         self._steadiness = Steadiness(round(window / SLICES / interval))
 
 

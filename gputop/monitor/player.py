@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import islice, pairwise
 from statistics import median
 
-from gputop.findings.limits import Limits
+from gputop.findings.rule import Limits
 from gputop.formats import Unreadable
 from gputop.formats.recordings.index import HostIndex, Index
 from gputop.formats.recordings.reader import Recording
@@ -125,7 +125,7 @@ class Player:
         if monitor is None or number < last:
             gaps = [later - earlier for earlier, later in pairwise(host_index.times[:FIRST_FEW])]
             last, monitor = -1, HostMonitor(self._limits, round(median(gaps or [1]), 1) or 0.1)
-        stride = 1 if number - last <= SAMPLES_PER_STEP else SAMPLES_PER_STEP
+        stride = 1 if number - last <= SAMPLES_PER_STEP else monitor.samples_per_step
         for each in reversed(range(number, last, -stride)[: max(LEAD_IN // len(self._index.hosts), 1)]):
             if recorded := self._index.load(host_index, each):
                 monitor.advance(Sample(recorded.snapshot, diagnosed=recorded.document is not None))

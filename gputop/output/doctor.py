@@ -6,28 +6,31 @@ from collections.abc import Iterator
 from gputop.base.text import counted, listed
 from gputop.findings import RULES
 from gputop.findings.cpu_fallback import blind_spot
-from gputop.findings.limits import Limits
 from gputop.findings.placement import Placement
+from gputop.findings.rule import Limits
 from gputop.findings.wording import gpus_text
 from gputop.model import Snapshot
+from gputop.monitor import Observation
 from gputop.output.text import Style, finding_lines, heading, unwrapped_code
 from gputop.view.draw.ink import Line, paragraph
 from gputop.view.parts.alerts import bullets, fix_passages
 
-NEED_WATCHING = ("idle-holder", "memory-growth")
+NEED_WATCHING = [rule.id for rule in RULES.values() if rule.needs_watching]
 
 
-def machine_report(snapshot: Snapshot, limits: Limits, style: Style) -> str:
+def machine_report(observation: Observation, limits: Limits, style: Style) -> str:
+    snapshot = observation.snapshot
     lines = [heading(snapshot), *finding_lines(snapshot, style)]
     if snapshot.gpus:
         processes = len({process.pid for _, process in snapshot.placements()})
         looked_at = f"{counted(len(snapshot.gpus), 'GPU')} and {counted(processes, 'process', 'processes')}"
-        checked = listed(name for name in RULES if name not in limits.disabled and name not in NEED_WATCHING)
+        unchecked = {*limits.disabled, *NEED_WATCHING, *observation.failed_rules}
+        checked = listed(name for name in RULES if name not in unchecked)
         outcome = counted(len(snapshot.findings), "finding") if snapshot.findings else "No findings"
         lines += [[], [(f"{outcome} among {looked_at}.", "strong" if snapshot.findings else "good")]]
         if not snapshot.findings:
             lines += paragraph(f"Checked for {checked}.", style.prose_width)
-        lines += [[("Not seen:", "plain")], *bullets(_unseen(snapshot, limits), style.prose_width)]
+        lines += [[("Not seen:", "plain")], *bullets(_unseen(observation, limits), style.prose_width)]
     return style.text(lines)
 
 
@@ -40,9 +43,14 @@ def process_report(snapshot: Snapshot, placement: Placement, style: Style) -> st
     return style.text([*lines, *finding_lines(snapshot, style)])
 
 
-def _unseen(snapshot: Snapshot, limits: Limits) -> Iterator[str]:
+def _unseen(observation: Observation, limits: Limits) -> Iterator[str]:
+    snapshot = observation.snapshot
+    if observation.failed_rules:
+        yield f"gputop failed to check for {listed(observation.failed_rules)}. GPUTOP_LOG=FILE keeps the reason."
     yield f"{listed([*NEED_WATCHING, 'Xid events'])} show only with time: leave the dashboard running."
-    closed = {p.pid for _, p in snapshot.placements() if p.software is None or p.software.settings is None}
+    closed = {
+        p.pid for _, p in snapshot.placements() if not p.ended and (p.software is None or p.software.settings is None)
+    }
     if closed:
         yield f"The libraries and settings of {counted(len(closed), 'process', 'processes')} are closed to you."
     if os.geteuid():

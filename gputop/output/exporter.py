@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 
-from prometheus_client.metrics_core import GaugeMetricFamily
+from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
 from gputop.formats.to_metrics import HELP, UP, Series, series_of
@@ -24,12 +24,13 @@ class Exporter(Collector):
         self._newest = snapshot, time.monotonic()
         self._has_begun.set()
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        families: dict[str, GaugeMetricFamily] = {}
+    def collect(self) -> Iterator[Metric]:
+        families: dict[str, Metric] = {}
         distinct = {(series.name, *series.labels.values()): series for series in self._series()}
         for name, labels, value in distinct.values():
             if name not in families:
-                families[name] = GaugeMetricFamily(name, HELP[name])
+                kind = "counter" if name.endswith("_total") else "gauge"
+                families[name] = Metric(name.removesuffix("_total"), HELP[name], kind)
             families[name].add_sample(name, dict(labels), float(value))
         return iter(families.values())
 

@@ -32,7 +32,7 @@ class Failure(Exception):
             "missing": cls(12, NO_LIBRARY),
             "mismatch": cls(18, f"{start}Driver/library version mismatch{library}"),
         }
-        if error.code == NO_PERMISSION:
+        if error.is_forbidden:
             return cls(NO_PERMISSION, f"{start}Insufficient Permissions")
         return known.get(error.fault) or cls(OTHER_ERROR, f"{start}{error}")
 

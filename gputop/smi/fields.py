@@ -3,17 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gputop.collect.nvml.rare_readers import (
-    clock_event,
-    field_value,
-    named,
-    never,
-    part,
-    plain,
-    power_draw,
-    thousandths,
-)
-from gputop.collect.nvml.readers import READERS, UNCORRECTED, VOLATILE, Reader, clock_event_mask, watts
+from gputop.collect.nvml.rare_readers import clock_event, listed_name, never, part, plain, power_draw, thousandths
+from gputop.collect.nvml.readers import READERS, Reader, clock_event_mask, field_value, watts
 from gputop.smi.values import (
     ACTIVE,
     CELSIUS,
@@ -44,6 +35,8 @@ class SmiField(NamedTuple):
     path: str = ""
     label: str = ""
     help: str = ""
+    reading: str = ""
+    """Its name in the model, if a snapshot has it too."""
 
     @property
     def names(self) -> list[str]:
@@ -52,6 +45,11 @@ class SmiField(NamedTuple):
     @property
     def key(self) -> str:
         return self.csv.partition(" ")[0] or self.path
+
+
+def shared(reading: str, unit: Notation, csv: str, path: str = "", label: str = "") -> SmiField:
+    """A field that the model declares. It is read, and described, as there."""
+    return SmiField(READERS[reading], unit, csv, path, label, reading=reading)
 
 
 class Branch(NamedTuple):
@@ -66,8 +64,10 @@ BRANDS = (
     *("NVIDIA Virtual PC", "NVIDIA Virtual Compute Server", "NVIDIA RTX Virtual Workstation", "NVIDIA Cloud Gaming"),
     *("Quadro RTX", "NVIDIA RTX", "NVIDIA", "GeForce RTX", "Titan RTX"),
 )
-SHUTDOWN, SLOWDOWN, MEMORY_MOST, CHIP_MOST, TARGET = 0, 1, 2, 3, 5
-MEMORY_TEMPERATURE, SRAM = 82, 7
+SHUTDOWN, SLOWDOWN, MEMORY_MOST, CHIP_MOST, TARGET = (
+    f"TEMPERATURE_THRESHOLD_{name}" for name in ("SHUTDOWN", "SLOWDOWN", "MEM_MAX", "GPU_MAX", "ACOUSTIC_CURR")
+)
+SRAM = "MEMORY_LOCATION_SRAM"
 LINK = "pci/pci_gpu_link_info"
 POWER = "gpu_power_readings"
 
@@ -133,8 +133,8 @@ def _clock_events() -> Iterator[SmiField]:
 
 
 def _memory() -> Iterator[SmiField]:
-    for name, meaning in (("total", "All memory"), ("reserved", "What the driver keeps for itself"), ("used", "Memory in use, less the driver's reserve"), ("free", "What a new job could have")):
-        yield SmiField(READERS[f"memory_{name}_bytes"], MEBIBYTES, f"memory.{name}", f"fb_memory_usage/{name}", name.title(), f"{meaning}.")
+    for name in ("total", "reserved", "used", "free"):
+        yield shared(f"memory_{name}_bytes", MEBIBYTES, f"memory.{name}", f"fb_memory_usage/{name}", name.title())
     for name in ("Total", "Used", "Free"):
         yield SmiField(part(f"bar1{name}", "BAR1MemoryInfo"), MEBIBYTES, "", f"bar1_memory_usage/{name.lower()}", name)
 
@@ -169,14 +169,14 @@ GPU_FIELDS = (
     SmiField(None, TEXT, "driver_version", help="The version of NVIDIA's driver."),
     SmiField(None, TEXT, "count", help="How many GPUs the machine has."),
     SmiField(None, TEXT, "index", help="The GPU's number, which can change at a reboot."),
-    SmiField(READERS["name"], TEXT, "name gpu_name", "product_name", "Product Name", "The product's name."),
-    SmiField(named(BRANDS, "Brand"), TEXT, "", "product_brand", "Product Brand"),
-    SmiField(READERS["architecture"], TEXT, "", "product_architecture", "Product Architecture"),
+    shared("name", TEXT, "name gpu_name", "product_name", "Product Name"),
+    SmiField(listed_name(BRANDS, "Brand"), TEXT, "", "product_brand", "Product Brand"),
+    shared("architecture", TEXT, "", "product_architecture", "Product Architecture"),
     SmiField(plain("DisplayMode"), ENABLED, "display_mode", "display_mode", "Display Mode", "Whether a screen is plugged in."),
     SmiField(plain("DisplayMode"), YES, "display_attached", help="Whether a screen is plugged in."),
     SmiField(plain("DisplayActive"), ENABLED, "display_active", "display_active", "Display Active", "Whether memory is set up for a screen."),
     SmiField(plain("PersistenceMode"), ENABLED, "persistence_mode", "persistence_mode", "Persistence Mode", "Whether the driver stays loaded with no job."),
-    SmiField(READERS["mig_enabled"], ENABLED, "mig.mode.current", "mig_mode/current_mig", "Current", "Whether the card is cut into MIG devices."),
+    shared("mig_enabled", ENABLED, "mig.mode.current", "mig_mode/current_mig", "Current"),
     SmiField(part(1, "MigMode"), ENABLED, "mig.mode.pending", "mig_mode/pending_mig", "Pending", "The MIG mode after the next reset."),
     SmiField(None, TEXT, "", "mig_devices"),
     SmiField(plain("AccountingMode"), ENABLED, "accounting.mode", "accounting_mode", "Accounting Mode", "Whether the driver keeps figures of ended processes."),
@@ -184,7 +184,7 @@ GPU_FIELDS = (
     SmiField(never, TEXT, "driver_model.current", "driver_model/current_dm", "Current", "Windows only."),
     SmiField(never, TEXT, "driver_model.pending", "driver_model/pending_dm", "Pending", "Windows only."),
     SmiField(plain("Serial"), TEXT, "serial gpu_serial", "serial", "Serial Number", "The number printed on the board."),
-    SmiField(READERS["uuid"], TEXT, "uuid gpu_uuid", "uuid", "GPU UUID", "Names this card for good."),
+    shared("uuid", TEXT, "uuid gpu_uuid", "uuid", "GPU UUID"),
     SmiField(plain("MinorNumber"), TEXT, "", "minor_number", "Minor Number"),
     SmiField(plain("VbiosVersion"), TEXT, "vbios_version", "vbios_version", "VBIOS Version", "The version of the board's BIOS."),
     SmiField(plain("InforomImageVersion"), TEXT, "inforom.img inforom.image", help="The version of the board's data store."),
@@ -192,29 +192,29 @@ GPU_FIELDS = (
     SmiField(part("device", "PciInfo"), hexadecimal(2), "pci.device", "pci/pci_device", "Device", "The device on that bus."),
     SmiField(part("domain", "PciInfo"), hexadecimal(4), "pci.domain", "pci/pci_domain", "Domain", "The PCI domain."),
     SmiField(part("pciDeviceId", "PciInfo"), hexadecimal(8), "pci.device_id", "pci/pci_device_id", "Device Id", "The PCI ids of product and vendor."),
-    SmiField(READERS["bus_id"], TEXT, "pci.bus_id gpu_bus_id", "pci/pci_bus_id", "Bus Id", "The whole PCI address."),
+    shared("bus_id", TEXT, "pci.bus_id gpu_bus_id", "pci/pci_bus_id", "Bus Id"),
     SmiField(part("pciSubSystemId", "PciInfo"), hexadecimal(8), "pci.sub_device_id", "pci/pci_sub_system_id", "Sub System Id", "The PCI ids of the board and its maker."),
-    SmiField(READERS["pcie_generation_max"], TEXT, "pcie.link.gen.max", f"{LINK}/pcie_gen/max_link_gen", "Max", "The best PCIe generation of card and slot."),
-    SmiField(READERS["pcie_generation"], TEXT, "pcie.link.gen.current", f"{LINK}/pcie_gen/current_link_gen", "Current", "The PCIe generation now."),
-    SmiField(READERS["pcie_generation"], TEXT, "pcie.link.gen.gpucurrent", f"{LINK}/pcie_gen/device_current_link_gen", "Device Current", "The PCIe generation now."),
+    shared("pcie_generation_max", TEXT, "pcie.link.gen.max", f"{LINK}/pcie_gen/max_link_gen", "Max"),
+    shared("pcie_generation", TEXT, "pcie.link.gen.current", f"{LINK}/pcie_gen/current_link_gen", "Current"),
+    shared("pcie_generation", TEXT, "pcie.link.gen.gpucurrent", f"{LINK}/pcie_gen/device_current_link_gen", "Device Current"),
     SmiField(plain("GpuMaxPcieLinkGeneration"), TEXT, "pcie.link.gen.gpumax", f"{LINK}/pcie_gen/max_device_link_gen", "Device Max", "The best PCIe generation of the card."),
     SmiField(never, TEXT, "pcie.link.gen.hostmax", f"{LINK}/pcie_gen/max_host_link_gen", "Host Max", "The best PCIe generation of the slot, which NVML does not give."),
-    SmiField(READERS["pcie_width_max"], LANES, "pcie.link.width.max", f"{LINK}/link_widths/max_link_width", "Max", "The most lanes of card and slot."),
-    SmiField(READERS["pcie_width"], LANES, "pcie.link.width.current", f"{LINK}/link_widths/current_link_width", "Current", "The lanes now."),
+    shared("pcie_width_max", LANES, "pcie.link.width.max", f"{LINK}/link_widths/max_link_width", "Max"),
+    shared("pcie_width", LANES, "pcie.link.width.current", f"{LINK}/link_widths/current_link_width", "Current"),
     SmiField(plain("PcieReplayCounter"), TEXT, "", "pci/replay_counter", "Replays Since Reset"),
-    SmiField(READERS["pcie_sent_bytes_per_second"], KILOBYTES_PER_SECOND, "", "pci/tx_util", "Tx Throughput"),
-    SmiField(READERS["pcie_received_bytes_per_second"], KILOBYTES_PER_SECOND, "", "pci/rx_util", "Rx Throughput"),
-    SmiField(READERS["fan_percent"], PERCENT, "fan.speed", "fan_speed", "Fan Speed", "The fan's speed."),
-    SmiField(READERS["performance_state"], TEXT, "pstate", "performance_state", "Performance State", "From P0, the fastest, to P15."),
+    shared("pcie_sent_bytes_per_second", KILOBYTES_PER_SECOND, "", "pci/tx_util", "Tx Throughput"),
+    shared("pcie_received_bytes_per_second", KILOBYTES_PER_SECOND, "", "pci/rx_util", "Rx Throughput"),
+    shared("fan_percent", PERCENT, "fan.speed", "fan_speed", "Fan Speed"),
+    shared("performance_state", TEXT, "pstate", "performance_state", "Performance State"),
     *_clock_events(),
     *_memory(),
     *(SmiField(part(name, "ConfComputeProtectedMemoryUsage"), MEBIBYTES, f"protected_memory.{name}", f"cc_protected_memory_usage/{name}", name.title(), f"Memory for confidential computing: {name}.") for name in ("total", "used", "free")),
-    SmiField(READERS["compute_mode"], COMPUTE_MODE, "compute_mode", "compute_mode", "Compute Mode", "Default (shared), Exclusive_Process or Prohibited."),
-    SmiField(READERS["compute_capability"], TEXT, "compute_cap", help="The chip's generation: 7.0 is Volta."),
-    SmiField(READERS["utilization_percent"], PERCENT, "utilization.gpu", "utilization/gpu_util", "Gpu", "Share of time in which any kernel ran."),
-    SmiField(READERS["memory_bus_percent"], PERCENT, "utilization.memory", "utilization/memory_util", "Memory", "Share of time in which memory was read or written."),
-    SmiField(READERS["encoder_percent"], PERCENT, "utilization.encoder", "utilization/encoder_util", "Encoder", "Share of time in which the video encoder worked."),
-    SmiField(READERS["decoder_percent"], PERCENT, "utilization.decoder", "utilization/decoder_util", "Decoder", "Share of time in which the video decoder worked."),
+    shared("compute_mode", COMPUTE_MODE, "compute_mode", "compute_mode", "Compute Mode"),
+    shared("compute_capability", TEXT, "compute_cap"),
+    shared("utilization_percent", PERCENT, "utilization.gpu", "utilization/gpu_util", "Gpu"),
+    shared("memory_bus_percent", PERCENT, "utilization.memory", "utilization/memory_util", "Memory"),
+    shared("encoder_percent", PERCENT, "utilization.encoder", "utilization/encoder_util", "Encoder"),
+    shared("decoder_percent", PERCENT, "utilization.decoder", "utilization/decoder_util", "Decoder"),
     SmiField(part(0, "JpgUtilization"), PERCENT, "utilization.jpeg", "utilization/jpeg_util", "JPEG", "Share of time in which the JPEG decoder worked."),
     SmiField(part(0, "OfaUtilization"), PERCENT, "utilization.ofa", "utilization/ofa_util", "OFA", "Share of time in which the optical flow unit worked."),
     SmiField(part(0, "EncoderStats"), TEXT, "encoder.stats.sessionCount", "encoder_stats/session_count", "Active Sessions", "How many videos are being encoded."),
@@ -228,26 +228,26 @@ GPU_FIELDS = (
     *_ecc_errors(),
     SmiField(lambda gpu: len(gpu.get("RetiredPages", 0)), TEXT, "retired_pages.single_bit_ecc.count retired_pages.sbe", "retired_pages/multiple_single_bit_retirement/retired_count", "Single Bit ECC", "Pages set aside after repeated small errors."),
     SmiField(lambda gpu: len(gpu.get("RetiredPages", 1)), TEXT, "retired_pages.double_bit.count retired_pages.dbe", "retired_pages/double_bit_retirement/retired_count", "Double Bit ECC", "Pages set aside after an error that ECC could not mend."),
-    SmiField(READERS["page_retirement_pending"], YES, "retired_pages.pending", "retired_pages/pending_blacklist", "Pending Page Blacklist", "Whether a page waits for a reset to be set aside."),
-    SmiField(READERS["page_retirement_pending"], YES, "", "retired_pages/pending_retirement"),
+    shared("page_retirement_pending", YES, "retired_pages.pending", "retired_pages/pending_blacklist", "Pending Page Blacklist"),
+    shared("page_retirement_pending", YES, "", "retired_pages/pending_retirement"),
     SmiField(part(0, "RemappedRows"), TEXT, "remapped_rows.correctable", "remapped_rows/remapped_row_corr", "Correctable Error", "Rows set aside after errors that ECC mended."),
     SmiField(part(1, "RemappedRows"), TEXT, "remapped_rows.uncorrectable", "remapped_rows/remapped_row_unc", "Uncorrectable Error", "Rows set aside after errors that it could not mend."),
-    SmiField(READERS["row_remap_pending"], YES, "remapped_rows.pending", "remapped_rows/remapped_row_pending", "Pending", "Whether a row waits for a reset to be set aside."),
-    SmiField(READERS["row_remap_failed"], YES, "remapped_rows.failure", "remapped_rows/remapped_row_failure", "Remapping Failure Occurred", "Whether a row could not be set aside."),
-    SmiField(READERS["temperature_celsius"], CELSIUS, "temperature.gpu", "temperature/gpu_temp", "GPU Current Temp", "The chip's temperature in degrees Celsius."),
+    shared("row_remap_pending", YES, "remapped_rows.pending", "remapped_rows/remapped_row_pending", "Pending"),
+    shared("row_remap_failed", YES, "remapped_rows.failure", "remapped_rows/remapped_row_failure", "Remapping Failure Occurred"),
+    shared("temperature_celsius", CELSIUS, "temperature.gpu", "temperature/gpu_temp", "GPU Current Temp"),
     SmiField(plain("MarginTemperature"), CELSIUS, "temperature.gpu.tlimit", "temperature/gpu_temp_tlimit", "GPU T.Limit Temp", "Degrees left before the chip is slowed down."),
     SmiField(plain("TemperatureThreshold", SHUTDOWN), CELSIUS, "", "temperature/gpu_temp_max_threshold", "GPU Shutdown Temp"),
     SmiField(plain("TemperatureThreshold", SLOWDOWN), CELSIUS, "", "temperature/gpu_temp_slow_threshold", "GPU Slowdown Temp"),
     SmiField(plain("TemperatureThreshold", CHIP_MOST), CELSIUS, "", "temperature/gpu_temp_max_gpu_threshold", "GPU Max Operating Temp"),
     SmiField(plain("TemperatureThreshold", TARGET), CELSIUS, "", "temperature/gpu_target_temperature", "GPU Target Temperature"),
-    SmiField(field_value(MEMORY_TEMPERATURE), CELSIUS, "temperature.memory", "temperature/memory_temp", "Memory Current Temp", "The memory's temperature in degrees Celsius."),
+    SmiField(field_value("MEMORY_TEMP"), CELSIUS, "temperature.memory", "temperature/memory_temp", "Memory Current Temp", "The memory's temperature in degrees Celsius."),
     SmiField(plain("TemperatureThreshold", MEMORY_MOST), CELSIUS, "", "temperature/gpu_temp_max_mem_threshold", "Memory Max Operating Temp"),
     SmiField(plain("PowerManagementMode"), ENABLED, "power.management", help="Whether the board's power can be read and limited."),
-    SmiField(READERS["performance_state"], TEXT, "", f"{POWER}/power_state"),
-    SmiField(READERS["power_watts"], WATTS, "power.draw", f"{POWER}/power_draw", "Power Draw", "What the board draws."),
+    shared("performance_state", TEXT, "", f"{POWER}/power_state"),
+    shared("power_watts", WATTS, "power.draw", f"{POWER}/power_draw", "Power Draw"),
     SmiField(power_draw(averaged=True), WATTS, "power.draw.average", f"{POWER}/average_power_draw", "Average Power Draw", "What it drew over the last second."),
     SmiField(power_draw(averaged=False), WATTS, "power.draw.instant", f"{POWER}/instant_power_draw", "Instantaneous Power Draw", "What it drew at the last moment."),
-    SmiField(READERS["power_limit_watts"], WATTS, "enforced.power.limit", f"{POWER}/current_power_limit", "Current Power Limit", "The lowest of all power limits, which is the one that holds."),
+    shared("power_limit_watts", WATTS, "enforced.power.limit", f"{POWER}/current_power_limit", "Current Power Limit"),
     SmiField(watts("PowerManagementLimit"), WATTS, "power.limit", f"{POWER}/requested_power_limit", "Requested Power Limit", "The power limit that was set."),
     SmiField(watts("PowerManagementDefaultLimit"), WATTS, "power.default_limit", f"{POWER}/default_power_limit", "Default Power Limit", "The power limit after a reboot."),
     SmiField(thousandths(part(0, "PowerManagementLimitConstraints")), WATTS, "power.min_limit", f"{POWER}/min_power_limit", "Min Power Limit", "The lowest power limit that can be set."),
@@ -258,10 +258,10 @@ GPU_FIELDS = (
 
 MIG_FIELDS = (
     SmiField(None, TEXT, "", "index", "Index"),
-    SmiField(READERS["uuid"], TEXT, "uuid"),
-    SmiField(READERS["profile"], TEXT, "profile"),
-    SmiField(READERS["gpu_instance_id"], TEXT, "", "gpu_instance_id", "GPU Instance ID"),
-    SmiField(READERS["compute_instance_id"], TEXT, "", "compute_instance_id", "Compute Instance ID"),
+    shared("uuid", TEXT, "uuid"),
+    shared("profile", TEXT, "profile"),
+    shared("gpu_instance_id", TEXT, "", "gpu_instance_id", "GPU Instance ID"),
+    shared("compute_instance_id", TEXT, "", "compute_instance_id", "Compute Instance ID"),
     *(
         SmiField(part(attribute, "Attributes"), TEXT, "", f"device_attributes/shared/{tag}_count", f"{label} count")
         for attribute, tag, label in (
@@ -273,7 +273,7 @@ MIG_FIELDS = (
             ("sharedJpegCount", "jpg", "JPG"),
         )
     ),
-    SmiField(plain("MemoryErrorCounter", UNCORRECTED, VOLATILE, SRAM), TEXT, "", "ecc_error_count/volatile_count/sram_uncorrectable", "SRAM Uncorrectable"),
+    SmiField(plain("MemoryErrorCounter", "MEMORY_ERROR_TYPE_UNCORRECTED", "VOLATILE_ECC", SRAM), TEXT, "", "ecc_error_count/volatile_count/sram_uncorrectable", "SRAM Uncorrectable"),
     *_memory(),
 )
 

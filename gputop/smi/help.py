@@ -3,6 +3,7 @@
 from gputop import __version__
 from gputop.base.text import wrap
 from gputop.smi.arguments import Options
+from gputop.smi.fields import SmiField
 from gputop.smi.queries import GPU_COLUMNS, PROCESS_COLUMNS, Columns
 from gputop.smi.report import Text
 from gputop.smi.tree import DISPLAYS
@@ -52,4 +53,11 @@ def _entries(columns: Columns) -> list[str]:
     names: dict[str, list[str]] = {}
     for name, (heading, _) in columns.items():
         names.setdefault(heading, []).append(f'"{name}"')
-    return [line for heading in names for line in ("", " or ".join(names[heading]), columns[heading][1].help)]
+    return [line for heading in names for line in ("", " or ".join(names[heading]), _help(columns[heading][1]))]
+
+
+def _help(field: SmiField) -> str:
+    from gputop.model import Gpu  # a query has no time to load the model
+    from gputop.model.fields import declared
+
+    return declared(Gpu)[field.reading].help if field.reading else field.help

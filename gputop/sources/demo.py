@@ -1,170 +1,118 @@
-"""A simulated machine. Only its readings are made up: its findings come from the real rules."""
+"""A simulated machine. Only its readings are made up: its findings and verdicts come from the real rules."""
 
-import math
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta, timezone
 
-from gputop.base.commands import MPS_SERVER, job_name
-from gputop.base.units import GIB, HOUR, MIB, MINUTE
-from gputop.model import Bystander, Gpu, Process, Snapshot, Software, System
+from gputop.base.units import GIB, MIB
+from gputop.model import Activity, Gpu, Process, Snapshot, System
 from gputop.sources import Sample, Source
+from gputop.sources.demo_jobs import CYCLE_SECONDS, Kernels, Schedule, Use
 
 GPU_COUNT = 8
-TOTAL_MIB, RESERVED_MIB, LIMIT_WATTS, TOP_CLOCK_MHZ = 40960, 518, 400, 1410
-CYCLE_SECONDS, LEAK_SECONDS = 180, 1800
-UIDS = {"root": 0, "vision": 1001, "speech": 1002, "nlp": 1003, "robotics": 1004}
-PYTHON = "/opt/conda/envs/research/bin/python"
+TOTAL_MIB, RESERVED_MIB, TOP_CLOCK_MHZ = 81559, 480, 1980
+IDLE_WATTS, CONTEXT_WATTS, LIMIT_WATTS = 72, 118, 700
 
 
 class Demo(Source):
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         self._clock = clock
         self._began = datetime.fromtimestamp(int(clock()), timezone.utc)
+        self._seconds = 0.0
+        self._joules = [4e8 + 1e7 * index for index in range(GPU_COUNT)]
 
     def read(self, wait_seconds: float) -> list[Sample]:
-        seconds = round(self._clock() - self._began.timestamp(), 3)
-        return [Sample(_Moment(self._began, seconds).snapshot())]
+        return [Sample(self.snapshot_at(round(self._clock() - self._began.timestamp(), 3)))]
 
-
-class _Moment:
-    """The machine, so many seconds after the demo began."""
-
-    def __init__(self, began: datetime, seconds: float) -> None:
-        self._began = began
-        self._seconds = seconds
-        self._in_cycle = seconds % CYCLE_SECONDS
-
-    def snapshot(self) -> Snapshot:
-        jobs = list(self._jobs())
+    def snapshot_at(self, seconds: float) -> Snapshot:
+        """So many seconds after the demo began."""
+        elapsed, self._seconds = max(seconds - self._seconds, 0), seconds
+        schedule = Schedule(self._began, seconds)
+        uses = list(schedule.uses())
         return Snapshot(
-            time=self._began + timedelta(seconds=self._seconds),
+            time=self._began + timedelta(seconds=seconds),
             host="demo",
             demo=True,
             driver_version="580.95.05",
             cuda_version="13.0",
             system=System(
                 cpu_count=64,
-                cpu_percent=self._wave(24, 6, 0),
-                load_average=self._wave(15, 1, 0),
-                memory_total_bytes=512 * GIB,
-                memory_used_bytes=self._wave(180, 3, 1) * GIB,
+                cpu_percent=schedule.wave(31, 4, 0),
+                load_average=schedule.wave(20, 1, 0),
+                memory_total_bytes=1024 * GIB,
+                memory_used_bytes=schedule.wave(280, 3, 1) * GIB,
             ),
-            gpus=tuple(self._gpu(n, [job for at, job in jobs if at == n]) for n in range(GPU_COUNT)),
-            bystanders=tuple(self._bystanders()),
+            gpus=tuple(self._gpu(n, [use for use in uses if use.gpu == n], elapsed) for n in range(GPU_COUNT)),
+            bystanders=tuple(schedule.bystanders()),
         )
 
-    def _bystanders(self) -> Iterator[Bystander]:
-        if self._in_cycle < 120:
-            job = self._job(
-                31007, "speech", f"{PYTHON} cifar.py", "tensorflow", 0, None, self._in_cycle - self._seconds
-            )
-            settings = {"LD_LIBRARY_PATH": "/usr/local/cuda-10.1/lib64"}
-            software = Software(frameworks=("tensorflow",), cuda_libraries=("libcuda",), settings=settings)
-            yield Bystander(process=replace(job, contexts=(), gpu_memory_bytes=None, software=software))
-
-    def _jobs(self) -> Iterator[tuple[int, Process]]:
-        """Each process, with the index of its GPU."""
-        hog = f"{PYTHON} train_resnet.py --batch-size 32"
-        yield 0, self._job(20411, "vision", hog, "tensorflow", 38990, self._wave(22, 9, 0), 50 * MINUTE)
-        yield 5, self._job(20411, "vision", hog, "tensorflow", 414, 0, 50 * MINUTE)
-        saving = self._seconds % 60 > 52  # the ranks wait while a checkpoint is written
-        for rank in range(3):
-            command = f"{PYTHON} -u pretrain.py --config configs/7b.yaml --lr 3e-4"
-            sm = 4 if saving else self._wave(93, 6, rank)
-            job = self._job(18230 + rank, "nlp", command, "pytorch", 33200, sm, 31 * HOUR)
-            yield 1 + rank, replace(job, launcher_pid=job.parent_pid, slurm_job_id="88412")
-        server = self._job(3107, "root", MPS_SERVER, None, 28, self._wave(62, 16, 4), 200 * HOUR)
-        yield 4, replace(server, mps_role="server", cpu_percent=0.3)
-        for stream in range(3):
-            command = f"{PYTHON} detect.py --stream {stream}"
-            client = self._job(9520 + stream, "robotics", command, "tensorflow", 6100 + 900 * stream, None, 5 * HOUR)
-            yield 4, replace(client, contexts=("compute", "mps"), mps_role="client", mps_server_pid=server.pid)
-        yield (
-            5,
-            self._job(
-                27788,
-                "speech",
-                f"{PYTHON} finetune.py",
-                "pytorch",
-                9000 + self._seconds % LEAK_SECONDS * 14,
-                self._wave(55, 25, 5),
-                HOUR,
-            ),
-        )
-        if 20 < self._in_cycle < 110:
-            cycle_start = self._seconds - self._in_cycle
-            pid, command = 30100 + int(cycle_start) % 9000, f"{PYTHON} evaluate.py --split test"
-            yield 6, self._job(pid, "vision", command, "pytorch", 9200, self._wave(70, 20, 6), -cycle_start - 15)
-
-    def _job(
-        self, pid: int, user: str, command: str, framework: str | None, mib: float, sm: int | None, age: float
-    ) -> Process:
-        """`age` is that at the demo's beginning."""
-        version = {"tensorflow": "2.19.0", "pytorch": "2.8.0"}.get(framework or "")
-        libraries = ("libcuda", "libcudart", "libcublas", "libcudnn")
-        frameworks = (framework,) if framework else ()
-        return Process(
-            pid=pid,
-            user=user,
-            uid=UIDS[user],
-            name=job_name(command.split()),
-            command=command,
-            contexts=("compute",),
-            framework=framework,
-            gpu_memory_bytes=int(mib) * MIB,
-            sm_percent=sm,
-            cpu_percent=self._wave(100 + pid % 7 * 30, 12, pid),
-            host_memory_bytes=int(mib / 3 + 900) * MIB,
-            start_time=self._began - timedelta(seconds=round(age)),
-            parent_pid=pid // 10 * 10 - 9,
-            software=Software(frameworks=frameworks, version=version, cuda_libraries=libraries, settings={}),
-        )
-
-    def _gpu(self, index: int, processes: list[Process]) -> Gpu:
+    def _gpu(self, index: int, uses: Sequence[Use], elapsed: float) -> Gpu:
+        processes: list[Process] = [use.process for use in uses]
         used = sum(process.gpu_memory_bytes or 0 for process in processes)
         load = min(sum(process.sm_percent or 0 for process in processes), 100)
-        is_hot = index == 3 and 10 < self._in_cycle < 70
+        work = _work(uses)
+        floor = CONTEXT_WATTS if processes else IDLE_WATTS
+        watts = round(floor + index + (LIMIT_WATTS - floor - GPU_COUNT) * work.power / 100, 1)
+        self._joules[index] += watts * elapsed
+        is_hot = index == 2 and 10 < self._seconds % CYCLE_SECONDS < 70
+        has_peers = any(process.rank is not None for process in processes)
+        nvlink = round(work.tensor * 300 * MIB) if has_peers else 0
         return Gpu(
             index=index,
             uuid=f"GPU-de300000-0000-4000-8000-{index:012d}",
-            name="NVIDIA A100-SXM4-40GB",
+            name="NVIDIA H100 80GB HBM3",
             bus_id=f"00000000:{0x07 + 0x10 * index:02X}:00.0",
-            compute_capability="8.0",
-            architecture="Ampere",
+            compute_capability="9.0",
+            architecture="Hopper",
+            busy_percent=load,
             utilization_percent=load,
-            memory_bus_percent=load * 2 // 5,
+            memory_bus_percent=round(1.25 * work.dram),
             encoder_percent=0,
             decoder_percent=0,
-            temperature_celsius=88 if is_hot else 31 + index % 3 + load * 2 // 5,
-            power_watts=round(54 + index + 3.1 * load, 1),
+            temperature_celsius=88 if is_hot else 31 + index % 3 + round(work.power * 0.4),
+            power_watts=watts,
             power_limit_watts=LIMIT_WATTS,
+            energy_joules=round(self._joules[index], 1),
             memory_total_bytes=TOTAL_MIB * MIB,
             memory_used_bytes=used,
             memory_free_bytes=(TOTAL_MIB - RESERVED_MIB) * MIB - used,
             memory_reserved_bytes=RESERVED_MIB * MIB,
             memory_unattributed_bytes=0,
-            sm_clock_mhz=1065 if is_hot else TOP_CLOCK_MHZ if processes else 210,
+            sm_clock_mhz=1410 if is_hot else TOP_CLOCK_MHZ if processes else 345,
             sm_clock_max_mhz=TOP_CLOCK_MHZ,
-            memory_clock_mhz=1215,
+            memory_clock_mhz=2619,
             performance_state="P0",
             clock_event_reasons=("software-thermal",) if is_hot else () if processes else ("idle",),
-            compute_mode="exclusive-process" if any(p.mps_role for p in processes) else "default",
+            compute_mode="exclusive-process" if any(process.mps_role for process in processes) else "default",
             ecc_corrected_errors=0,
             ecc_uncorrected_errors=0,
             row_remap_pending=False,
             row_remap_failed=False,
             xids=(),
-            pcie_generation=4,
-            pcie_generation_max=4,
+            pcie_generation=5,
+            pcie_generation_max=5,
             pcie_width=16,
             pcie_width_max=16,
+            pcie_sent_bytes_per_second=round((1 + work.sm / 8) * MIB),
+            pcie_received_bytes_per_second=round((1 + work.sm * 3) * MIB),
+            nvlink_sent_bytes_per_second=nvlink,
+            nvlink_received_bytes_per_second=nvlink,
             mig_enabled=False,
+            activity=Activity(
+                engine_percent=load,
+                sm_percent=work.sm,
+                occupancy_percent=round(0.4 * work.sm, 1),
+                tensor_percent=work.tensor,
+                fp32_percent=round(0.03 * work.sm, 1),
+                fp64_percent=0,
+                dram_percent=work.dram,
+            ),
             processes=tuple(processes),
             unavailable=dict.fromkeys(("fan_percent", "page_retirement_pending"), "not-supported"),
         )
 
-    def _wave(self, middle: int, swing: int, phase: int) -> int:
-        slow, quick = math.sin(self._seconds / 11 + phase), math.sin(self._seconds * 1.3 + 2 * phase)
-        return round(middle + swing * (0.7 * slow + 0.3 * quick))
+
+def _work(uses: Sequence[Use]) -> Kernels:
+    """Each job's kernels count for its share of the time."""
+    shares = [[part * (use.process.sm_percent or 0) / 100 for part in use.kernels] for use in uses]
+    return Kernels(*(round(sum(parts), 1) for parts in zip(*shares, strict=True)))

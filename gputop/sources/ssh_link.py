@@ -34,9 +34,11 @@ def remote_command(interval: float, timeout: float, *, use_gputop: bool) -> str:
         "nvidia-smi": f"-q -x -l {math.ceil(interval)}",
     }
     steps = ['PATH="$PATH:$HOME/.local/bin"', "exec 3<&0 </dev/null", "{ (read line <&3; kill $$) >/dev/null 2>&1 & }"]
-    for program in list(programs)[not use_gputop :]:
-        start = f"echo; echo {MARKER.decode()}{program}; exec {program} {programs[program]} 3<&-"
-        steps.append(f"if command -v {program} >/dev/null; then {start}; fi")
+    if not use_gputop:
+        del programs["gputop"]
+    for program, options in programs.items():
+        announce = f"echo; echo {MARKER.decode()}{program}"
+        steps.append(f"if command -v {program} >/dev/null; then {announce}; exec {program} {options} 3<&-; fi")
     return f"exec sh -c '{'; '.join(steps)}; echo it has neither gputop nor nvidia-smi >&2; exit 127'"
 
 
@@ -85,7 +87,8 @@ class Link:
         """What comes before it is a login script's, whatever it looks like."""
         seen = b""
         for chunk in chunks:
-            _, marker, rest = (seen := seen[-KEPT_BYTES:] + chunk).partition(MARKER)
+            seen = seen[-KEPT_BYTES:] + chunk
+            _, marker, rest = seen.partition(MARKER)
             program, newline, rest = rest.partition(b"\n")
             if marker and newline:
                 self.program, self._due = program.decode(errors="replace").strip(), time.monotonic() + self._timeout

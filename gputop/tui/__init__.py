@@ -2,8 +2,6 @@
 
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NoReturn
 
 from gputop.tui.feed import Feed
@@ -25,8 +23,7 @@ def run_dashboard(dashboard: Dashboard, feed: Feed, capabilities: Capabilities) 
         dashboard.update(feed.latest())
         terminal.show(dashboard.draw(*terminal.size))
         terminal.drain()
-        with _without_module("ssl"):  # asyncio would load it: a tenth of our memory, for nothing
-            from gputop.tui.app import GputopApp
+        from gputop.tui.app import GputopApp
 
         app = GputopApp(terminal, dashboard, feed)
         app.run(size=terminal.size)
@@ -37,14 +34,3 @@ def run_dashboard(dashboard: Dashboard, feed: Feed, capabilities: Capabilities) 
 
 def _exit_on_signal(number: int, _: object) -> NoReturn:
     sys.exit(128 + number)
-
-
-@contextmanager
-def _without_module(name: str) -> Iterator[None]:
-    """Unless it is loaded already, importing it fails meanwhile."""
-    is_blocked = sys.modules.setdefault(name, None) is None  # type: ignore[arg-type]
-    try:
-        yield
-    finally:
-        if is_blocked:
-            del sys.modules[name]

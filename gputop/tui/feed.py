@@ -25,10 +25,10 @@ class Feed:
         checked = False
         try:
             for observations in rounds:
-                if not checked and observations and all(snapshot.gpus for snapshot, _ in observations):
-                    filters.check([snapshot for snapshot, _ in observations])
+                if not checked and observations and all(each.snapshot.gpus for each in observations):
+                    filters.check([each.snapshot for each in observations])
                     checked = True
-                self._latest = [Observation(filters.apply(snapshot), history) for snapshot, history in observations]
+                self._latest = [each.filtered(filters) for each in observations]
                 self._announce()
         except Exception as error:
             self._error = error

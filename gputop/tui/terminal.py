@@ -28,6 +28,7 @@ class Terminal:
         self._capabilities = capabilities
         self._modes: list[Any] | None = None
         self._painter = Painter(capabilities)
+        self._size = self.size
         self._lines: Sequence[Line] | None = None
         self._commands = ""
         self._is_sending = False
@@ -91,6 +92,9 @@ class Terminal:
     def show(self, lines: Sequence[Line]) -> None:
         if self._crash:
             raise self._crash
+        if (size := self.size) != self._size:  # it may have changed before anyone listened for that
+            self._size = size
+            self.forget()
         with self._change:
             self._lines = lines if self._modes else None
             self._change.notify_all()

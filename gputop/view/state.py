@@ -1,12 +1,11 @@
 """What all pages of the dashboard share."""
 
-import signal
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from gputop.model import Gpu, Process, ProcessDetails, Snapshot, Traffic
+from gputop.model import Process, ProcessDetails, SignalOrder, Snapshot
 from gputop.monitor import Observation
 from gputop.view.draw.ink import Ink, Line
 
@@ -21,11 +20,7 @@ class Machine(Protocol):
 
     def details(self, process: Process) -> ProcessDetails | None: ...
 
-    def traffic(self, gpu: Gpu) -> Traffic | None: ...
-
-    def send_signal(
-        self, process: Process, number: signal.Signals, report: Callable[[str | OSError], object]
-    ) -> None: ...
+    def send_signal(self, order: SignalOrder, report: Callable[[str | OSError], object]) -> None: ...
 
 
 class DashboardState:

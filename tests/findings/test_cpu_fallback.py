@@ -31,6 +31,11 @@ def test_the_likeliest_cause(framework, software, cause):
     assert cause in found.summary
 
 
+def test_another_users_tensorflow_is_only_a_hint():
+    [found] = fallbacks(software={"cuda_libraries": None, "settings": None})
+    assert (found.severity, found.confidence) == ("info", "possible")
+
+
 def test_mps_before_volta_comes_before_the_libraries():
     [found] = fallbacks(card=gpu(process(mps_role="server"), capability="6.1"))
     assert "MPS" in found.summary
@@ -47,7 +52,7 @@ def test_mps_before_volta_comes_before_the_libraries():
         {"software": FAILED | {"settings": {"CUDA_VISIBLE_DEVICES": ""}}},
         {"software": FAILED | {"settings": {"CUDA_VISIBLE_DEVICES": "-1"}}},
         {"software": {"cuda_libraries": (), "cuda_build": False}},
-        {"software": {"cuda_libraries": None, "settings": None}},
+        {"framework": "pytorch", "software": {"cuda_libraries": None, "settings": None}},
         {"framework": "jax", "software": FAILED | {"settings": {"JAX_PLATFORMS": "cpu"}}},
         {"card": replace(gpu(), processes=None)},
         {"card": gpu(process(user=None))},

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gputop.findings.steady import Steadiness
+from gputop.monitor.steady import Steadiness
 from tests.support.models import findings, gpu, observe, process, snapshot
 
 BENIGN = ["idle", "application-clocks", "power-cap", "sync-boost", "display-clock", "board-limit", "0x800"]

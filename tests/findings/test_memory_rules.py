@@ -2,11 +2,11 @@
 
 import pytest
 
-from gputop.findings.limits import AFTER_SECONDS, Limits
+from gputop.findings.rule import Limits
 from gputop.model import Bystander
 from tests.support.models import findings, gpu, process, snapshot
 
-SOON = Limits(after_seconds=AFTER_SECONDS | {"idle-holder": 10})
+SOON = Limits(after_seconds={"idle-holder": 10})
 
 
 def over_time(card_at, seconds):
@@ -53,7 +53,7 @@ def test_a_rank_that_touches_gpu_0_is_told_its_own_gpu():
     cards = gpu(process(mib=20000), process(mib=420, sm_percent=0, **rank)), gpu(process(mib=20000, **rank), index=1)
     [found] = findings("stray-context", snapshot(*cards))
     assert found.pid == 101
-    assert all(part in found.fix for part in ("DEVICES=1\n", f"DEVICES={cards[1].uuid}", "set_device"))
+    assert ("set_device" in found.fix, "CUDA_VISIBLE_DEVICES" in found.fix) == (True, False)
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,9 @@ def mig_series(instance, used):
     return series(readings, GPU_I_ID=instance, GPU_I_PROFILE="1g.10gb")
 
 
+PROFILED = {"SM_ACTIVE": 0.312, "PIPE_TENSOR_ACTIVE": 0.051, "PCIE_RX_BYTES": 45e9}
 PAGES = {
+    "profiled": series() + series(PROFILED).replace("_DEV_", "_PROF_"),
     "plain": series(gpu=10, UUID="GPU-cccc") + series(gpu=2, UUID="GPU-bbbb") + series(),
     "repeated": series(hpc_job=1) + series(hpc_job=2),
     "mig": mig_series(7, used=5000) + mig_series(11, used=12),
@@ -51,6 +53,12 @@ def cluster(tmp_path_factory):
         with closing(Prometheus(program, directory, jobs)) as prometheus, closing(Machine(directory)) as machine:
             prometheus.wait_for(f"sum(up) == {len(PAGES)}")
             return by_host(machine.run("--once", "--json", "--prometheus", prometheus.url).stdout)
+
+
+def test_performance_counters_arrive_under_the_same_keys(cluster):
+    [gpu] = cluster["profiled"]["gpus"]
+    assert (gpu["activity"]["sm_percent"], gpu["activity"]["tensor_percent"]) == (31.2, 5.1)
+    assert gpu["pcie_received_bytes_per_second"] == 45e9
 
 
 def test_readings_arrive_in_our_units(cluster):

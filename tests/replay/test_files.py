@@ -61,7 +61,7 @@ SAVED = {
     "indented and torn": (indented(indent=2)[:900] + indented(indent=2), True),
     "gzip killed, then started again": (gzip.compress(LINES[:3000])[:-300] + gzip.compress(LINES), True),
     "gzip with a wrong checksum": (gzip.compress(LINES)[:-8] + bytes(8), True),
-    "a wrongly shaped end": (LINES + LINES.replace(b'"index":0', b'"index":"0"') * 2, True),
+    "a wrongly shaped end": (LINES + LINES.replace(b'"index":0', b'"index":"first"') * 2, True),
     "zeros of a crash": (LINES + bytes(4096), True),
 }
 
@@ -78,8 +78,8 @@ UNREADABLE = {
     "is empty": b"\n",
     "binary": bytes(range(256)) * 4,
     "newer gputop": b'{"schema": 2}',
-    "gpus is not a list": b'{"schema": 1, "gpus": 7}',
-    "gpus.index is not": LINES.replace(b'"index":0', b'"index":"0"'),
+    "Expected `array`, got `int` - at `$.gpus`": b'{"schema": 1, "gpus": 7}',
+    "at `$.gpus[0].index`": LINES.replace(b'"index":0', b'"index":"first"'),
     "not a snapshot": b'{"name": "package"}',
     "nested more than 64": b'{"schema": 1, "gpus": [], "x": ' + b"[" * 100 + b"]" * 100 + b"}",
     "nested": b'{"a":' * 100_000,
@@ -173,5 +173,5 @@ def test_a_changed_value_is_refused_or_can_be_drawn(data):
         owner = data.draw(st.sampled_from([gpu, gpu["processes"][0], document["system"], document["waiters"][0]]))
         owner[data.draw(st.sampled_from(sorted(owner.keys() - {"processes"})))] = data.draw(ODD_VALUES)
         with contextlib.suppress(Unreadable):
-            screen = Screen(from_json.snapshot_of(document), size=(160, 50))
+            screen = Screen(from_json.parse_snapshot(json.dumps(document).encode())[0], size=(160, 50))
             assert len(screen.press("enter", "escape", "g", "0", "a").lines) == 50

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from gputop.findings.limits import Limits
+from gputop.findings.rule import Limits
 from gputop.formats.recordings.reader import Recording
 from gputop.monitor.player import Player
 from tests.support.models import NOW, gpu, observe, process, snapshot
@@ -34,8 +34,8 @@ def test_moving_about_in_the_recordings_of_two_hosts(tmp_path, save):
 
     def minutes():
         shown = next(rounds)
-        assert all(history.time == snapshot.time.timestamp() for snapshot, history in shown)
-        return [(snapshot.time - NOW) / timedelta(minutes=1) for snapshot, _ in shown]
+        assert all(history.time == snapshot.time.timestamp() for snapshot, history, *_ in shown)
+        return [(snapshot.time - NOW) / timedelta(minutes=1) for snapshot, *_ in shown]
 
     assert minutes() == [0, 0]
     assert player.jump_to_finding(1)
@@ -51,7 +51,7 @@ def test_a_host_whose_recording_has_ended_looks_old(tmp_path):
     player = Player(Recording(str(tmp_path / "night")), Limits())
     wait_until(lambda: not player.is_reading, lambda: "it never read to the end")
     player.seek(player.span[1])
-    assert [snapshot.gpus[0].reading_age_seconds for snapshot, _ in next(player.watch())] == [0, 55 * 60]
+    assert [snapshot.gpus[0].reading_age_seconds for snapshot, *_ in next(player.watch())] == [0, 55 * 60]
 
 
 def test_it_plays_to_the_end_and_signals_nothing(machine):

@@ -60,7 +60,7 @@ def test_a_query_of_gpu_fields_reads_nothing_in_proc(machine):
     code = f"""
 import sys
 import uuid
-sys.addaudithook(lambda event, arguments: event == "open" and "/proc" in str(arguments[0]) and print(arguments[0]))
+sys.addaudithook(lambda event, what: event == "open" and str(what[0]).startswith("/proc") and print(what[0]))
 from gputop.smi import main
 main(sys.argv[1:] + ["{BARE}"])
 """

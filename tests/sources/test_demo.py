@@ -17,7 +17,7 @@ def test_the_first_snapshot_has_a_hog_and_mps_clients(machine):
 
 def test_it_says_that_it_is_a_demo(machine):
     assert "demo" in machine.run("--demo").stdout.lower()
-    assert "demo" in str(machine.snapshot("--demo")).lower()
+    assert machine.snapshot("--demo")["demo"] is True
     terminal = machine.terminal("--demo")
     terminal.wait_until(lambda: "demo" in terminal.text.lower())
 

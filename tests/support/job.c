@@ -3,7 +3,9 @@
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -43,12 +45,24 @@ static int map(const char *count_and_path) {
     return close(file);
 }
 
+/* A worker ends with its job, unless it is to be left behind: then with the job's input. */
+static int fork_worker(const char *kind) {
+    pid_t pid = fork();
+    if (pid) return pid < 0;
+    if (!strcmp(kind, "leftover")) _exit(!poll(&(struct pollfd){.fd = 0}, 1, -1));
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    busy = !strcmp(kind, "busy");
+    spin(NULL);
+    return idle(NULL) != NULL;
+}
+
 static int obey(const char *order, const char *value) {
     if (!strcmp(order, "name")) return prctl(PR_SET_NAME, value);
     if (!strcmp(order, "thread")) return start_thread(idle, value);
     if (!strcmp(order, "map")) return map(value);
     if (!strcmp(order, "open")) return open(value, O_RDONLY) < 0;
     if (!strcmp(order, "busy")) return (busy = atoi(value)) && start_thread(spin, NULL);
+    if (!strcmp(order, "worker")) return fork_worker(value);
     if (!strcmp(order, "private")) return prctl(PR_SET_DUMPABLE, 0);
     return 1;
 }

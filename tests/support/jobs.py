@@ -5,6 +5,8 @@ import os
 import subprocess
 from pathlib import Path
 
+import psutil
+
 from tests.support.compiler import compiled
 
 ABSENT_PID = 2**22 + 1  # above the kernel's limit
@@ -68,6 +70,18 @@ class Job:
 
     def set_busy(self, busy):
         self._order("busy", str(int(busy)))
+
+    def start_worker(self, kind="busy"):
+        """A fork that is `busy`, `idle`, or a `leftover` that outlives the job. Returns its pid."""
+        before = set(psutil.Process(self.pid).children())
+        self._order("worker", kind)
+        [worker] = set(psutil.Process(self.pid).children()) - before
+        return worker.pid
+
+    def kill(self):
+        """Unlike `stop`, this leaves its leftovers."""
+        self._process.kill()
+        self._process.wait()
 
     def make_private(self):
         """Closes maps, environ and fd to readers, as those of another user's process are."""

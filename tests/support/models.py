@@ -1,15 +1,13 @@
 """Snapshots written by hand, for the rules and views, which are pure."""
 
-from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 
 from gputop.base.commands import job_name
 from gputop.base.units import MIB
-from gputop.findings import diagnose
-from gputop.findings.limits import Limits
-from gputop.history import History
+from gputop.findings.rule import Limits
 from gputop.model import Gpu, Process, Snapshot, Software
-from gputop.monitor import Observation
+from gputop.monitor import HostMonitor
+from gputop.sources import Sample
 
 NOW = datetime(2026, 1, 5, 9, 30, tzinfo=timezone.utc)
 CUDA = ("libcuda", "libcudart", "libcublas", "libcudnn")
@@ -61,12 +59,10 @@ def snapshot(*gpus, second=0, **facts):
     return Snapshot(time=NOW + timedelta(seconds=second), gpus=gpus, **usual | facts)
 
 
-def observe(*snapshots, limits=None):
+def observe(*snapshots, limits=None, interval=1):
     """The last snapshot with its findings, after the others have gone before it."""
-    limits, history = limits or Limits(), History()
-    for each in snapshots:
-        history = history.extended(each)
-    return Observation(replace(snapshots[-1], findings=diagnose(snapshots[-1], history, limits)), history)
+    monitor = HostMonitor(limits or Limits(), interval, steady=False)
+    return [monitor.advance(Sample(each)) for each in snapshots][-1]
 
 
 def findings(name, *snapshots, limits=None):

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from tests.support.terminal import ENTER, ESCAPE, TAB
+from tests.support.terminal import ENTER, TAB
 from tests.tui.steps import open_dashboard, wait_for_samples
 
 CLIPBOARD = re.compile(rb"\x1b\]52;c;([^\x07]*)\x07")
@@ -15,10 +15,6 @@ NVLINK_TOTALS = {(138, 0xFFFFFFFF): 1000, (139, 0xFFFFFFFF): 2000}
 
 def copied(terminal):
     return [base64.b64decode(text).decode() for text in CLIPBOARD.findall(terminal.raw)]
-
-
-def traffic_calls(machine):
-    return machine.driver.calls("nvmlDeviceGetPcieThroughput") + machine.driver.calls("nvmlDeviceGetFieldValues")
 
 
 def test_c_sends_the_marked_fix_to_the_clipboard(machine, hog):
@@ -67,33 +63,27 @@ def test_a_gpus_details_open(machine, job, keys):
     terminal.wait_for("GPU 1, Tesla T4", second.uuid, second.bus_id)
 
 
-def test_throughput_is_asked_for_only_while_it_is_shown(machine, job):
-    shown = machine.add_gpu(pcie_kilobytes_per_second=(300 << 10, 500 << 10), field_values=NVLINK_TOTALS)
+def test_throughput_is_shown_and_asked_for_seldom(machine, job):
+    machine.add_gpu(pcie_kilobytes_per_second=(300 << 10, 500 << 10), field_values=NVLINK_TOTALS)
     terminal = open_dashboard(machine, columns=160, rows=50)
-    wait_for_samples(machine, 5)
-    assert not traffic_calls(machine)
 
     terminal.type("1")
     for reading in "PCIe sent +300.0 MiB/s", "PCIe received +500.0 MiB/s", "NVLink sent +0":
         terminal.wait_until(lambda: re.search(reading, terminal.text))  # noqa: B023
-    assert {call.split()[1] for call in traffic_calls(machine)} == {str(shown.handle)}
 
-    terminal.type(ESCAPE)
-    terminal.wait_for("/ filter")
-    wait_for_samples(machine, 15)  # a question that was out may still finish
-    asked = traffic_calls(machine)
-    wait_for_samples(machine, 15)  # longer than an answer stays fresh
-    assert traffic_calls(machine) == asked
+    wait_for_samples(machine, 20)
+    rounds = machine.driver.calls("nvmlDeviceGetUtilizationRates")
+    assert len(machine.driver.calls("nvmlDeviceGetPcieThroughput")) < len(rounds) / 2
 
 
 def test_a_throughput_call_that_hangs_holds_up_nothing(machine, card, job):
     card.hang("PcieThroughput")
     terminal = open_dashboard(machine, columns=160, rows=50)
     terminal.type("0")
-    terminal.wait_for("measuring")
+    terminal.wait_for("needs two readings")
 
     wait_for_samples(machine, 15)
     terminal.type("q")
 
     assert terminal.wait_for_exit() == 0
-    assert len(traffic_calls(machine)) == 1
+    assert len(machine.driver.calls("nvmlDeviceGetPcieThroughput")) == 1

@@ -1,14 +1,16 @@
 """`x` asks first, and signals only the process that it asked about."""
 
+import os
 import signal
 from dataclasses import replace
 from datetime import timedelta
 
+import psutil
 import pytest
 
 from gputop.collect.proc import procfs
-from gputop.collect.proc.signals import send_signal
-from gputop.model import Process
+from gputop.collect.signals import send_signal
+from gputop.model import Process, SignalOrder
 from tests.support.jobs import ABSENT_PID
 from tests.support.machine import gputop_after
 from tests.support.nvml.devices import GIB
@@ -98,7 +100,7 @@ def test_the_signal_does_not_go_to_whoever_has_taken_the_pid(job):
     earlier = replace(present, start_time=present.start_time - timedelta(seconds=1))
 
     with pytest.raises(ProcessLookupError):
-        send_signal(earlier, signal.SIGKILL)
+        send_signal(SignalOrder(signal.SIGKILL, (earlier,)))
 
     job.set_busy(False)  # only a living job answers
 
@@ -116,7 +118,7 @@ def test_a_process_that_has_ended_meanwhile_is_said_to_have(machine, job, end):
 
 
 def test_a_pid_that_is_not_in_proc_is_not_offered(machine, card):
-    card.attach(ABSENT_PID)
+    card.attach(ABSENT_PID, sm_percent=50)
     terminal = open_dashboard(machine, showing=str(ABSENT_PID))
 
     terminal.type("x")
@@ -219,3 +221,27 @@ def test_quitting_does_not_lose_a_signal_that_was_confirmed(mps):
 
     assert terminal.wait_for_exit() == 0
     assert terminal.wait_until(lambda: mps.client.status) == -signal.SIGTERM
+
+
+def test_j_takes_in_the_workers(machine, job):
+    worker = psutil.Process(job.start_worker("leftover"))
+    terminal = open_dashboard(machine)
+    terminal.type("xj")
+    terminal.wait_for("the whole job train.py", "1 worker")
+
+    terminal.type("y")
+
+    terminal.wait_until(lambda: job.status and (not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE))
+
+
+def test_a_suspended_job_is_continued_so_that_it_can_end(machine, job):
+    os.kill(job.pid, signal.SIGSTOP)
+    terminal = open_dashboard(machine, showing="stopped")
+    terminal.type("x")
+    terminal.wait_for("SIGTERM will wait")
+
+    terminal.type("cy")
+
+    terminal.wait_for("Sent SIGCONT")
+    terminal.wait_for_no("stopped")
+    assert job.status is None

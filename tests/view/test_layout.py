@@ -63,3 +63,12 @@ def test_old_readings_look_old_and_a_paused_view_says_so():
     screen.press(" ").show(snapshot(gpu(process())))
     assert ("PAUSED" in screen.text, screen.jobs) == (True, [])
     assert screen.press(" ").jobs == ["train"]
+
+
+def test_at_80x24_a_long_finding_keeps_its_point_and_its_fix():
+    hog = process(4370, 39424, "tensorflow", f"python {'very_long_' * 4}name.py", user="a-long-user-name")
+    cards = [gpu(hog), *(gpu(process(n), process(10 + n), index=n) for n in range(1, 8))]
+    text = Screen(snapshot(*cards)).text
+    assert "took all free memory of GPU 0" in text
+    assert "export TF_FORCE_GPU_ALLOW_GROWTH=true" in text
+    assert "a the rest" in text

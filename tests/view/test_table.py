@@ -1,5 +1,6 @@
 import pytest
 
+from gputop.model import HostSide
 from tests.support.models import gpu, process, snapshot
 from tests.view.screen import Screen
 
@@ -39,8 +40,22 @@ def test_a_job_is_a_launchers_ranks_or_one_process_on_several_gpus():
     spread = job(20, "spread", 50)
     screen = Screen(snapshot(gpu(ranks[0], spread), gpu(ranks[1], spread, index=1)), size=(100, 40)).press("g", "g")
     assert screen.jobs == ["rank", "rank", "spread", "spread"]
-    totals = {line.split()[1]: line.split()[2:6] for line in screen.text.splitlines() if line.startswith("job")}
-    assert totals == {"10": ["2000", "MiB", "100%", "200%"], "20": ["100", "MiB", "100%", "100%"]}
+    totals = {line.split()[0]: line.split()[1:5] for line in screen.text.splitlines() if " on 2 GPUs" in line}
+    assert totals == {"rank.py": ["2000", "MiB", "100%", "200%"], "spread.py": ["100", "MiB", "100%", "100%"]}
+
+
+def test_a_job_is_a_tree_of_launcher_ranks_and_workers():
+    host = HostSide(workers=4, workers_cpu_percent=400)
+    facts = {"launcher_pid": 10, "launcher_name": "torchrun", "host": host, "cpu_percent": 0}
+    cards = [gpu(job(12 - rank, "train", 1000, rank=1 - rank, **facts), index=rank) for rank in (0, 1)]
+    lines = Screen(snapshot(*cards)).press("g", "g").text.splitlines()
+    heading, launcher, first, second, workers = lines[next(y for y, line in enumerate(lines) if "PID" in line) + 1 :][
+        :5
+    ]
+    assert (heading.split()[0], "800%" in heading) == ("train.py", True)
+    assert launcher.split()[:2] == ["10", "torchrun"]
+    assert ("rank 0" in first, "rank 1" in second) == (True, True)
+    assert workers.split() == ["800%", "└", "8", "workers"]
 
 
 def test_a_total_with_an_unknown_part_says_so():

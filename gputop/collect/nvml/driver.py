@@ -3,11 +3,14 @@
 import ctypes
 import os
 import re
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from gputop.base.errors import DriverError, DriverFault
 from gputop.collect.task import Task
+
+T = TypeVar("T")
 
 LIBRARY = "libnvidia-ml.so.1"
 WSL_LIBRARY = f"/usr/lib/wsl/lib/{LIBRARY}"
@@ -21,22 +24,26 @@ GPU_LOST = "gpu-lost"
 RESET_REQUIRED = "reset-required"
 UNKNOWN_ERROR = "unknown-error"
 REASONS = {
-    2: "invalid-argument",
-    3: NOT_SUPPORTED,
-    4: "no-permission",
-    6: NOT_FOUND,
-    7: TOO_SMALL,
-    8: "insufficient-power",
-    9: "driver-not-loaded",
-    10: "timeout",
-    11: "interrupt-error",
-    13: OLD_DRIVER,
-    15: GPU_LOST,
-    16: RESET_REQUIRED,
-    25: OLD_DRIVER,
-    26: NOT_SUPPORTED,  # deprecated
+    "INVALID_ARGUMENT": "invalid-argument",
+    "NOT_SUPPORTED": NOT_SUPPORTED,
+    "DEPRECATED": NOT_SUPPORTED,
+    "NO_PERMISSION": "no-permission",
+    "NOT_FOUND": NOT_FOUND,
+    "INSUFFICIENT_SIZE": TOO_SMALL,
+    "INSUFFICIENT_POWER": "insufficient-power",
+    "DRIVER_NOT_LOADED": "driver-not-loaded",
+    "TIMEOUT": "timeout",
+    "IRQ_ISSUE": "interrupt-error",
+    "FUNCTION_NOT_FOUND": OLD_DRIVER,
+    "ARGUMENT_VERSION_MISMATCH": OLD_DRIVER,
+    "GPU_IS_LOST": GPU_LOST,
+    "RESET_REQUIRED": RESET_REQUIRED,
 }
-FAULTS: dict[int | None, DriverFault] = {9: "not-loaded", 12: "missing", 18: "mismatch", None: "binding"}
+FAULTS: dict[str, DriverFault] = {
+    "DRIVER_NOT_LOADED": "not-loaded",
+    "LIBRARY_NOT_FOUND": "missing",
+    "LIB_RM_VERSION_MISMATCH": "mismatch",
+}
 
 
 class Unavailable(Exception):
@@ -45,10 +52,6 @@ class Unavailable(Exception):
     def __init__(self, reason: str) -> None:
         super().__init__(reason)
         self.reason = reason
-
-    @classmethod
-    def of_code(cls, code: int) -> "Unavailable":
-        return cls(REASONS.get(code, UNKNOWN_ERROR))
 
 
 class Driver:
@@ -61,7 +64,7 @@ class Driver:
             self.binding.nvmlInit()
             self.gpu_count = int(self.binding.nvmlDeviceGetCount())
         except Exception as error:
-            raise _start_error(error) from None
+            raise self._start_error(error) from None
         if not self.gpu_count:
             self.shut_down()  # only a fresh start would see a GPU that comes later
             raise DriverError("no-gpus", "NVML counts no device", module_version=_module_version())
@@ -75,8 +78,25 @@ class Driver:
             answer = getattr(self.binding, f"nvml{function}")(*arguments)
         except Exception as error:
             code = _code_of(error)
-            raise (Unavailable(BINDING_ERROR) if code is None else Unavailable.of_code(code)) from None
+            raise (Unavailable(BINDING_ERROR) if code is None else self.failure(code)) from None
         return text_of(answer) if isinstance(answer, bytes) else answer
+
+    def constant(self, name: str) -> int:
+        """The binding's `NVML_<name>`, or else its `nvml<name>`."""
+        value = getattr(self.binding, f"NVML_{name}", None)
+        value = getattr(self.binding, f"nvml{name}", None) if value is None else value
+        if not isinstance(value, int):
+            raise Unavailable(BINDING_ERROR)
+        return value
+
+    def name_of(self, value: int, prefix: str, names: Mapping[str, T]) -> T | None:
+        """What `names` has for the constant of this value. One that the binding lacks matches nothing."""
+        return next(
+            (names[name] for name in names if getattr(self.binding, f"NVML_{prefix}_{name}", None) == value), None
+        )
+
+    def failure(self, code: int) -> Unavailable:
+        return Unavailable(self.name_of(code, "ERROR", REASONS) or UNKNOWN_ERROR)
 
     def exports(self, function: str) -> bool:
         return hasattr(self._library, f"nvml{function}")
@@ -86,10 +106,20 @@ class Driver:
         if not self.exports(function):
             raise Unavailable(OLD_DRIVER)
         if code := getattr(self._library, f"nvml{function}")(*arguments):
-            raise Unavailable.of_code(code)
+            raise self.failure(code)
 
     def shut_down(self) -> None:
         self._optional("Shutdown")
+
+    def _start_error(self, error: Exception) -> DriverError:
+        code = _code_of(error)
+        return DriverError(
+            "binding" if code is None else self.name_of(code, "ERROR", FAULTS) or "refused",
+            f"{type(error).__name__}: {error}" if code is None else f"{error} (NVML error {code})",
+            is_forbidden=code is not None and self.failure(code).reason == "no-permission",
+            module_version=_module_version(),
+            library_version=_search("/proc/self/maps", rb"/libnvidia-ml\.so\.(\d+(?:\.\d+)+)"),
+        )
 
     def _optional(self, function: str) -> Any:
         with suppress(Unavailable):
@@ -128,24 +158,13 @@ def _open_library() -> ctypes.CDLL:
     except OSError as error:
         with suppress(OSError):
             return ctypes.CDLL(WSL_LIBRARY)
-        raise DriverError("missing", str(error), code=12, module_version=_module_version()) from None
+        raise DriverError("missing", str(error), module_version=_module_version()) from None
 
 
 def _code_of(error: Exception) -> int | None:
     """NVML's code. The class is not asked for, since the module may be some other `pynvml`."""
     code = getattr(error, "value", None)
     return code if isinstance(code, int) else None
-
-
-def _start_error(error: Exception) -> DriverError:
-    code = _code_of(error)
-    return DriverError(
-        FAULTS.get(code, "refused"),
-        f"{type(error).__name__}: {error}" if code is None else f"{error} (NVML error {code})",
-        code=code,
-        module_version=_module_version(),
-        library_version=_search("/proc/self/maps", rb"/libnvidia-ml\.so\.(\d+(?:\.\d+)+)"),
-    )
 
 
 def _module_version() -> str | None:

@@ -1,33 +1,27 @@
 """One GPU, read on a thread of its own."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gputop.collect.nvml.driver import GPU_LOST, RESET_REQUIRED, UNKNOWN_ERROR, Driver, Unavailable
-from gputop.collect.nvml.listing import Listed, list_processes, newest_samples
+from gputop.collect.nvml.activity import NEEDS_TWO, Counters, Links
+from gputop.collect.nvml.driver import GPU_LOST, NOT_SUPPORTED, RESET_REQUIRED, UNKNOWN_ERROR, Driver, Unavailable
+from gputop.collect.nvml.listing import Listed, list_processes, mean_utilization, newest_samples
 from gputop.collect.nvml.mig import read_mig
 from gputop.collect.nvml.readers import READERS, Device
 from gputop.collect.nvml.xids import XidWatch
+from gputop.collect.plan import Plan
 from gputop.collect.task import Task
-from gputop.model import Gpu, GpuState
+from gputop.model import Gpu, GpuState, Traffic
+from gputop.model.fields import Pace, declared
 
-READINGS = [field.name for field in fields(Gpu) if field.name in READERS]
-FIXED = (
-    "uuid",
-    "name",
-    "bus_id",
-    "compute_capability",
-    "architecture",
-    "sm_clock_max_mhz",
-    "pcie_generation_max",
-    "pcie_width_max",
-)
-BRISK = (
-    "utilization_percent", "memory_bus_percent", "temperature_celsius", "power_watts", "sm_clock_mhz",
-    "clock_event_reasons", "memory_total_bytes", "memory_used_bytes", "memory_free_bytes", "memory_reserved_bytes",
-)  # fmt: skip
+# PCIe's rates have a reader too, but it sleeps, and the counters give them for nothing.
+ASKED = [field for field in declared(Gpu).values() if field.name in READERS and field.name not in Traffic._fields]
+RATES = ("activity", *Traffic._fields)
+EVERYTHING = (*(name for name in declared(Gpu) if name != "memory_unattributed_bytes"), "activity", "processes")
+LINK_SECONDS = 0.15
 SHORTEST_SAMPLE_WINDOW = 1.0  # a shorter one often holds no sample of a busy process
 
 
@@ -40,21 +34,31 @@ class Reading:
     listed: dict[int, Listed] | None = None
     sm_percent: dict[int, int] | None = None
 
+    def add(self, name: str, read: Callable[[], Any]) -> None:
+        try:
+            self.values[name] = read()
+        except Unavailable as failure:
+            self.reasons[name] = failure.reason
+
+    def update(self, other: "Reading") -> None:
+        self.values |= other.values
+        self.reasons |= other.reasons
+
 
 class GpuReader:
-    """Starts no second round while one is out, so a GPU that hangs costs one thread.
+    """Starts no second round while one is out, so a GPU that hangs costs one thread."""
 
-    Readings that are not `BRISK` are kept for `keep_seconds`.
-    """
-
-    def __init__(self, driver: Driver, index: int, timeout: float, keep_seconds: float) -> None:
+    def __init__(self, driver: Driver, index: int, timeout: float, plan: Plan) -> None:
         self._driver = driver
         self._index = index
         self._timeout = timeout
-        self._keep_seconds = keep_seconds
+        self._plan = plan
         self._fixed: dict[str, Any] = {}
-        self._kept, self._kept_until = Reading({}), 0.0
-        self._xids = XidWatch()
+        self._kept: dict[Pace, Reading] = {}
+        self._due: dict[Pace, float] = {}
+        self._xids, self._counters, self._links = XidWatch(), Counters(), Links()
+        self._link_rates = Reading({}, dict.fromkeys(Traffic._fields, NEEDS_TWO))
+        self._links_task: Task[Reading] | None = None
         self._sampled_until = time.time()
         self._round: Task[Reading] | None = None
         self._last: Task[Reading] | None = None
@@ -78,7 +82,7 @@ class GpuReader:
 
     def _blank(self, state: GpuState, reason: str) -> Reading:
         known = dict(self._fixed)
-        missing = [name for name in (*READINGS, "xids", "processes") if name not in known]
+        missing = [name for name in EVERYTHING if name not in known]
         return Reading({"index": self._index, "state": state, **known}, dict.fromkeys(missing, reason))
 
     def _read(self) -> Reading:
@@ -86,35 +90,72 @@ class GpuReader:
             device = Device.at(self._driver, self._index)
         except Unavailable as failure:
             return self._blank("lost", failure.reason)
-        if is_full := time.monotonic() >= self._kept_until:
-            values, reasons = device.read_all(name for name in READINGS if name not in self._fixed)
-        else:
-            values, reasons = device.read_all(BRISK)
-        failures = set(reasons.values())
-        if fatal := failures & {GPU_LOST, RESET_REQUIRED} or (not values and failures & {UNKNOWN_ERROR}):
+        reading = Reading(*device.read_all(field.name for field in ASKED if field.pace == "each"))
+        failures = set(reading.reasons.values())
+        if fatal := failures & {GPU_LOST, RESET_REQUIRED} or (not reading.values and failures & {UNKNOWN_ERROR}):
+            self._due.clear()
             return self._blank("lost", min(fatal))
-        if is_full:
-            try:
-                values["xids"] = self._xids.recent(device)
-            except Unavailable as failure:
-                reasons["xids"] = failure.reason
-            self._keep(values, reasons)
-        reading = Reading({**self._kept.values, **values}, {**self._kept.reasons, **reasons})
+        self._add_seldom(device, reading)
+        # The window comes from our clock, so a sample with a junk time cannot move it.
+        now = time.time()
+        since, self._sampled_until = min(self._sampled_until, now - SHORTEST_SAMPLE_WINDOW), now
+        reading.add("busy_percent", lambda: mean_utilization(device, since))
+        self._add_rates(device, reading)
         try:
-            self._add_processes(device, reading)
+            self._add_processes(device, reading, since)
         except Unavailable as failure:
             reading.reasons["processes"] = failure.reason
         return reading
 
-    def _keep(self, values: dict[str, Any], reasons: dict[str, str]) -> None:
-        self._fixed.update((name, values[name]) for name in FIXED if name in values)
-        self._kept_until = time.monotonic() + self._keep_seconds
-        self._kept = Reading(
-            {"index": self._index, **self._fixed, **{name: values[name] for name in values.keys() - BRISK}},
-            {name: reason for name, reason in reasons.items() if name not in BRISK},
-        )
+    def _add_seldom(self, device: Device, reading: Reading) -> None:
+        """Each of these is kept until its pace is due. A fixed one is asked for again only while it is unknown."""
+        periods: dict[Pace, float] = {
+            "fixed": self._plan.slow_seconds,
+            "slow": self._plan.slow_seconds,
+            "costly": self._plan.costly_seconds,
+        }
+        for pace, seconds in periods.items():
+            if time.monotonic() >= self._due.get(pace, 0):
+                self._due[pace] = time.monotonic() + seconds
+                self._kept[pace] = self._ask(device, pace)
+            reading.update(self._kept[pace])
+        self._fixed |= self._kept["fixed"].values
+        reading.values |= {"index": self._index, **self._fixed}
 
-    def _add_processes(self, device: Device, reading: Reading) -> None:
+    def _ask(self, device: Device, pace: Pace) -> Reading:
+        names = (field.name for field in ASKED if field.pace == pace and field.name not in self._fixed)
+        answers = Reading(*device.read_all(names))
+        if pace == "slow":
+            answers.add("xids", lambda: self._xids.recent(device))
+        return answers
+
+    def _add_rates(self, device: Device, reading: Reading) -> None:
+        if not self._plan.rates:
+            reading.reasons |= dict.fromkeys(RATES, NEEDS_TWO)
+            return
+        try:
+            reading.values["activity"], traffic = self._counters.read(device)
+        except Unavailable as failure:
+            reading.reasons["activity"] = failure.reason
+            reading.update(self._links_without_counters(device))
+        else:
+            reading.values |= traffic._asdict()
+            reading.reasons |= {name: NOT_SUPPORTED for name, rate in traffic._asdict().items() if rate is None}
+
+    def _links_without_counters(self, device: Device) -> Reading:
+        """On a thread of their own: the call sleeps in the driver, and no other reading should hang with it."""
+        task = self._links_task
+        is_first = NEEDS_TWO in self._link_rates.reasons.values()
+        if task is None or (
+            task.finished and (is_first or time.monotonic() - task.started >= self._plan.costly_seconds)
+        ):
+            task = self._links_task = Task(lambda: Reading(*self._links.read(device)))
+        has_answered = task.wait(task.started + LINK_SECONDS)
+        self._link_rates = task.result() if has_answered else self._link_rates
+        is_hung = not has_answered and time.monotonic() - task.started > self._timeout
+        return Reading({}, dict.fromkeys(Traffic._fields, "unresponsive")) if is_hung else self._link_rates
+
+    def _add_processes(self, device: Device, reading: Reading, since: float) -> None:
         if reading.values.get("mig_enabled"):
             reading.values["mig_devices"], listing = read_mig(device)
         else:
@@ -122,9 +163,6 @@ class GpuReader:
         if listing.partial and not listing.processes:
             raise Unavailable("incomplete")
         reading.listed, reading.values["processes_partial"] = listing
-        # The window comes from our clock, so a sample with a junk time cannot move it.
-        now = time.time()
-        since, self._sampled_until = min(self._sampled_until, now - SHORTEST_SAMPLE_WINDOW), now
         if listing.processes and not reading.values.get("mig_enabled"):
             with suppress(Unavailable):
                 reading.sm_percent = {pid: s.sm_percent for pid, s in newest_samples(device, since).items()}

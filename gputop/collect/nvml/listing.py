@@ -7,16 +7,18 @@ first, which doubles the cost of NVML's slowest calls.
 import ctypes
 import struct
 import time
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gputop.collect.nvml.driver import NOT_FOUND, NOT_SUPPORTED, OLD_DRIVER, TOO_SMALL, Driver, Unavailable
 from gputop.collect.nvml.readers import Device
-from gputop.model import Context
 
-LISTS: dict[Context, str] = {"compute": "Compute", "graphics": "Graphics", "mps": "MPSCompute"}
+if TYPE_CHECKING:
+    from gputop.model import Context
+
+LISTS: dict["Context", str] = {"compute": "Compute", "graphics": "Graphics", "mps": "MPSCompute"}
 UNKNOWN_SIZE = 2**64 - 1
-SAMPLE = struct.Struct("=I4xQIIII")
+PROCESS_SAMPLE, GPU_SAMPLE = struct.Struct("=I4xQIIII"), struct.Struct("=QI4x")
 ROOM_FOR_ENTRY = 32  # the widest layout, so that a wrong guess cannot overrun the buffer
 FIRST_ROOM, MOST_ROOM = 128, 1 << 16
 CLOCK_SLACK_SECONDS = 5
@@ -25,7 +27,7 @@ CLOCK_SLACK_SECONDS = 5
 class Listed(NamedTuple):
     """What the driver says of one process on one GPU."""
 
-    contexts: tuple[Context, ...]
+    contexts: tuple["Context", ...]
     memory_bytes: int | None
     mig_uuid: str | None = None
 
@@ -72,7 +74,12 @@ def newest_samples(device: Device, since: float) -> dict[int, ProcessSample]:
     """The newest believable sample of each pid that worked after `since`, a Unix time."""
     start = int(since * 1e6)
     try:
-        rows = _fill(device, "DeviceGetProcessUtilization", SAMPLE, start)
+        rows = _fill(
+            device,
+            "DeviceGetProcessUtilization",
+            PROCESS_SAMPLE,
+            lambda size, buffer: (buffer, size, ctypes.c_ulonglong(start)),
+        )
     except Unavailable as failure:
         if failure.reason == NOT_FOUND:
             return {}  # all are idle
@@ -82,11 +89,23 @@ def newest_samples(device: Device, since: float) -> dict[int, ProcessSample]:
     return {s.pid: s for s in samples if start < s.microseconds <= end and s.sm_percent <= 100}
 
 
+def mean_utilization(device: Device, since: float) -> float:
+    """The mean of the driver's own readings after `since`, a Unix time. It takes five a second, and keeps 14 s."""
+    start, kind = int(since * 1e6), device.driver.constant("GPU_UTILIZATION_SAMPLES")
+    question = kind, ctypes.c_ulonglong(start), ctypes.byref(ctypes.c_int())
+    rows = _fill(device, "DeviceGetSamples", GPU_SAMPLE, lambda size, buffer: (*question, size, buffer))
+    recent = [percent for microseconds, percent in rows if microseconds > start]
+    if not recent:
+        raise Unavailable(NOT_FOUND)
+    kept = [percent for percent in recent if percent <= 100] or recent  # if all are junk, the model says so
+    return round(float(sum(kept)) / len(kept), 1)
+
+
 def _entries(device: Device, kind: str) -> Iterator[tuple[Any, ...]]:
     function = f"DeviceGet{kind}RunningProcesses"
     version = next((suffix for suffix in ("_v3", "_v2") if device.driver.exports(function + suffix)), "")
     padding = 16 if version == "_v3" and _has_wide_entries(device.driver) else 8 if version else 0
-    return _fill(device, function + version, struct.Struct(f"=I4xQ{padding}x"))
+    return _fill(device, function + version, struct.Struct(f"=I4xQ{padding}x"), lambda size, buffer: (size, buffer))
 
 
 def _has_wide_entries(driver: Driver) -> bool:
@@ -94,14 +113,15 @@ def _has_wide_entries(driver: Driver) -> bool:
     return driver.exports("DeviceGetConfComputeMemSizeInfo") and not driver.exports("DeviceGetRunningProcessDetailList")
 
 
-def _fill(device: Device, function: str, layout: struct.Struct, since: int | None = None) -> Iterator[tuple[Any, ...]]:
+def _fill(
+    device: Device, function: str, layout: struct.Struct, arrange: Callable[[Any, Any], tuple[Any, ...]]
+) -> Iterator[tuple[Any, ...]]:
+    """`arrange` gets the count and the buffer, and gives the function's arguments after the device."""
     room = FIRST_ROOM
     while True:
         buffer, count = ctypes.create_string_buffer(room * ROOM_FOR_ENTRY), ctypes.c_uint(room)
-        size = ctypes.byref(count)
-        arguments = (size, buffer) if since is None else (buffer, size, ctypes.c_ulonglong(since))
         try:
-            device.driver.call_directly(function, device.handle, *arguments)
+            device.driver.call_directly(function, device.handle, *arrange(ctypes.byref(count), buffer))
         except Unavailable as failure:
             room = 2 * max(room, count.value)
             if failure.reason != TOO_SMALL or room > MOST_ROOM:

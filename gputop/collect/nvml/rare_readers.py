@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from gputop.collect.nvml.driver import NOT_SUPPORTED, Unavailable
-from gputop.collect.nvml.readers import READERS, Device, Reader, clock_event_mask
+from gputop.collect.nvml.readers import READERS, Device, Reader, clock_event_mask, field_value
 
-VALUE_TYPES = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")
-POWER_AVERAGE, POWER_INSTANT = 185, 186
 WORD_BITS, CPU_WORDS, NODE_WORDS = 64, 32, 4
 
 
@@ -22,7 +20,7 @@ def part(which: int | str, *question: Any) -> Reader:
     return lambda device: device.get(*question)[which]
 
 
-def named(names: Sequence[str], *question: Any) -> Reader:
+def listed_name(names: Sequence[str], *question: Any) -> Reader:
     return lambda device: dict(enumerate(names)).get(device.get(*question), "Unknown")
 
 
@@ -34,22 +32,12 @@ def clock_event(bit: int) -> Reader:
     return lambda device: bool(clock_event_mask(device) & bit)
 
 
-def field_value(field_id: int) -> Reader:
-    def read(device: Device) -> Any:
-        [answer] = device.get("FieldValues", (field_id,))
-        if answer.nvmlReturn:
-            raise Unavailable.of_code(answer.nvmlReturn)
-        return getattr(answer.value, VALUE_TYPES[answer.valueType])
-
-    return read
-
-
 def power_draw(*, averaged: bool) -> Reader:
     """Older drivers have one figure, which is a mean from Ampere on, but for the A100."""
 
     def read(device: Device) -> Any:
         try:
-            return field_value(POWER_AVERAGE if averaged else POWER_INSTANT)(device) / 1000
+            return field_value("POWER_AVERAGE" if averaged else "POWER_INSTANT")(device) / 1000
         except Unavailable:
             if (tuple(device.get("CudaComputeCapability")) > (8, 0)) != averaged:
                 raise

@@ -1,33 +1,31 @@
 """How each reading of a GPU or MIG device is had from NVML, under its name in the model."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from gputop.base.units import KIB
 from gputop.collect.nvml.driver import BINDING_ERROR, NOT_SUPPORTED, OLD_DRIVER, Driver, Unavailable, text_of
-from gputop.model import GENERATIONS
 
-MEMORY_V2 = 0x02000028
-GPU_SENSOR = 0
-SM_CLOCK, MEMORY_CLOCK = 1, 2
-CORRECTED, UNCORRECTED = 0, 1
-VOLATILE = 0
-SENT, RECEIVED = 0, 1
-UNKNOWN_PERFORMANCE_STATE = 32
-ARCHITECTURES = dict(enumerate(GENERATIONS, start=2))  # NVML numbers them in order
-COMPUTE_MODES = ("default", "exclusive-thread", "prohibited", "exclusive-process")
+VALUE_TYPES = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")
+ARCHITECTURES = {
+    "KEPLER": "Kepler", "MAXWELL": "Maxwell", "PASCAL": "Pascal", "VOLTA": "Volta", "TURING": "Turing",
+    "AMPERE": "Ampere", "ADA": "Ada Lovelace", "HOPPER": "Hopper", "BLACKWELL": "Blackwell",
+}  # fmt: skip
+COMPUTE_MODES = {
+    mode.upper().replace("-", "_"): mode for mode in ("default", "exclusive-thread", "prohibited", "exclusive-process")
+}
 CLOCK_EVENTS = {
-    0x001: "idle",
-    0x002: "application-clocks",
-    0x004: "power-cap",
-    0x008: "hardware-slowdown",
-    0x010: "sync-boost",
-    0x020: "software-thermal",
-    0x040: "hardware-thermal",
-    0x080: "power-brake",
-    0x100: "display-clock",
-    0x200: "board-limit",
-    0x400: "reliability",
+    "GpuIdle": "idle",
+    "ApplicationsClocksSetting": "application-clocks",
+    "SwPowerCap": "power-cap",
+    "HwSlowdown": "hardware-slowdown",
+    "SyncBoost": "sync-boost",
+    "SwThermalSlowdown": "software-thermal",
+    "HwThermalSlowdown": "hardware-thermal",
+    "HwPowerBrakeSlowdown": "power-brake",
+    "DisplayClockSetting": "display-clock",
+    "BoardLimit": "board-limit",
+    "Reliability": "reliability",
 }
 
 
@@ -44,9 +42,11 @@ class Device:
         return cls(driver, driver.call("DeviceGetHandleByIndex", index))
 
     def get(self, *question: Any) -> Any:
-        """`get("ClockInfo", 1)` is `nvmlDeviceGetClockInfo(handle, 1)`."""
+        """`get("ClockInfo", "CLOCK_SM")` is `nvmlDeviceGetClockInfo(handle, NVML_CLOCK_SM)`."""
         if question not in self._answers:
-            self._answers[question] = self.driver.call(f"DeviceGet{question[0]}", self.handle, *question[1:])
+            function, *arguments = question
+            numbers = [self.driver.constant(each) if isinstance(each, str) else each for each in arguments]
+            self._answers[question] = self.driver.call(f"DeviceGet{function}", self.handle, *numbers)
         return self._answers[question]
 
     def get_either(self, new: tuple[Any, ...], old: tuple[Any, ...]) -> Any:
@@ -89,7 +89,7 @@ def watts(*question: Any) -> Reader:
 def memory(part: str) -> Reader:
     def read(device: Device) -> int:
         # The first version counts the driver's reserve as used, so an idle card would not read 0.
-        answer = device.get_either(("MemoryInfo", MEMORY_V2), ("MemoryInfo",))
+        answer = device.get_either(("MemoryInfo", "Memory_v2"), ("MemoryInfo",))
         if not answer.total:
             raise Unavailable(NOT_SUPPORTED)  # unified memory
         if not hasattr(answer, part):
@@ -99,18 +99,35 @@ def memory(part: str) -> Reader:
     return read
 
 
-def architecture(device: Device) -> str:
-    if (name := ARCHITECTURES.get(device.get("Architecture"))) is None:
-        raise Unavailable(NOT_SUPPORTED)
-    return name
+def named(reader: Reader, prefix: str, names: Mapping[str, str]) -> Reader:
+    """For an answer that is one of NVML's constants. `names` has our word for each."""
+
+    def read(device: Device) -> str:
+        if (name := device.driver.name_of(reader(device), prefix, names)) is None:
+            raise Unavailable(NOT_SUPPORTED)
+        return name
+
+    return read
+
+
+def field_value(name: str, scope: int = 0) -> Reader:
+    """For the field `NVML_FI_DEV_<name>`."""
+
+    def read(device: Device) -> Any:
+        [answer] = device.get("FieldValues", ((device.driver.constant(f"FI_DEV_{name}"), scope),))
+        if answer.nvmlReturn:
+            raise device.driver.failure(answer.nvmlReturn)
+        return getattr(answer.value, VALUE_TYPES[answer.valueType])
+
+    return read
 
 
 def temperature(device: Device) -> int:
-    return int(device.get_either(("TemperatureV", GPU_SENSOR), ("Temperature", GPU_SENSOR)))
+    return int(device.get_either(("TemperatureV", "TEMPERATURE_GPU"), ("Temperature", "TEMPERATURE_GPU")))
 
 
 def performance_state(device: Device) -> str:
-    if (state := device.get("PerformanceState")) == UNKNOWN_PERFORMANCE_STATE:
+    if (state := device.get("PerformanceState")) == device.driver.constant("PSTATE_UNKNOWN"):
         raise Unavailable(NOT_SUPPORTED)
     return f"P{state:d}"
 
@@ -121,8 +138,12 @@ def clock_event_mask(device: Device) -> int:
 
 def clock_event_reasons(device: Device) -> tuple[str, ...]:
     mask = clock_event_mask(device)
+    if not mask:
+        return ()
+    binding = device.driver.binding
+    names = {getattr(binding, f"nvmlClocksThrottleReason{name}", None): ours for name, ours in CLOCK_EVENTS.items()}
     bits = (1 << shift for shift in range(mask.bit_length()))
-    return tuple(CLOCK_EVENTS.get(bit, hex(bit)) for bit in bits if mask & bit)
+    return tuple(names.get(bit, hex(bit)) for bit in bits if mask & bit)
 
 
 READERS: dict[str, Reader] = {
@@ -130,7 +151,7 @@ READERS: dict[str, Reader] = {
     "name": lambda device: str(device.get("Name")),
     "bus_id": lambda device: text_of(device.get("PciInfo").busId),
     "compute_capability": lambda device: "{:d}.{:d}".format(*device.get("CudaComputeCapability")),
-    "architecture": architecture,
+    "architecture": named(number("Architecture"), "DEVICE_ARCH", ARCHITECTURES),
     "utilization_percent": lambda device: int(device.get("UtilizationRates").gpu),
     "memory_bus_percent": lambda device: int(device.get("UtilizationRates").memory),
     "encoder_percent": lambda device: int(device.get("EncoderUtilization")[0]),
@@ -138,19 +159,20 @@ READERS: dict[str, Reader] = {
     "temperature_celsius": temperature,
     "power_watts": watts("PowerUsage"),
     "power_limit_watts": watts("EnforcedPowerLimit"),
+    "energy_joules": lambda device: device.get("TotalEnergyConsumption") / 1000,
     "fan_percent": number("FanSpeed"),
     "memory_total_bytes": memory("total"),
     "memory_used_bytes": memory("used"),
     "memory_free_bytes": memory("free"),
     "memory_reserved_bytes": memory("reserved"),
-    "sm_clock_mhz": number("ClockInfo", SM_CLOCK),
-    "sm_clock_max_mhz": number("MaxClockInfo", SM_CLOCK),
-    "memory_clock_mhz": number("ClockInfo", MEMORY_CLOCK),
+    "sm_clock_mhz": number("ClockInfo", "CLOCK_SM"),
+    "sm_clock_max_mhz": number("MaxClockInfo", "CLOCK_SM"),
+    "memory_clock_mhz": number("ClockInfo", "CLOCK_MEM"),
     "performance_state": performance_state,
     "clock_event_reasons": clock_event_reasons,
-    "compute_mode": lambda device: COMPUTE_MODES[device.get("ComputeMode")],
-    "ecc_corrected_errors": number("TotalEccErrors", CORRECTED, VOLATILE),
-    "ecc_uncorrected_errors": number("TotalEccErrors", UNCORRECTED, VOLATILE),
+    "compute_mode": named(number("ComputeMode"), "COMPUTEMODE", COMPUTE_MODES),
+    "ecc_corrected_errors": number("TotalEccErrors", "MEMORY_ERROR_TYPE_CORRECTED", "VOLATILE_ECC"),
+    "ecc_uncorrected_errors": number("TotalEccErrors", "MEMORY_ERROR_TYPE_UNCORRECTED", "VOLATILE_ECC"),
     "row_remap_pending": lambda device: bool(device.get("RemappedRows")[2]),
     "row_remap_failed": lambda device: bool(device.get("RemappedRows")[3]),
     "page_retirement_pending": lambda device: bool(device.get("RetiredPagesPendingStatus")),
@@ -158,8 +180,8 @@ READERS: dict[str, Reader] = {
     "pcie_generation_max": number("MaxPcieLinkGeneration"),
     "pcie_width": number("CurrPcieLinkWidth"),
     "pcie_width_max": number("MaxPcieLinkWidth"),
-    "pcie_sent_bytes_per_second": lambda device: device.get("PcieThroughput", SENT) * KIB,
-    "pcie_received_bytes_per_second": lambda device: device.get("PcieThroughput", RECEIVED) * KIB,
+    "pcie_sent_bytes_per_second": lambda device: device.get("PcieThroughput", "PCIE_UTIL_TX_BYTES") * KIB,
+    "pcie_received_bytes_per_second": lambda device: device.get("PcieThroughput", "PCIE_UTIL_RX_BYTES") * KIB,
     "mig_enabled": lambda device: bool(device.get("MigMode")[0]),
     "profile": lambda device: device.get("Name").rpartition(" ")[2],
     "gpu_instance_id": number("GpuInstanceId"),

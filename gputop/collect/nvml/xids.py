@@ -7,7 +7,6 @@ from gputop.base.units import HOUR
 from gputop.collect.nvml.driver import NOT_SUPPORTED, Unavailable
 from gputop.collect.nvml.readers import Device
 
-XID_EVENTS = 0x8
 MOST_AT_ONCE = 64
 
 
@@ -34,10 +33,11 @@ class XidWatch:
 
     def _subscribe(self, device: Device) -> None:
         try:
-            if not device.get("SupportedEventTypes") & XID_EVENTS:
+            xid_events = device.driver.constant("EventTypeXidCriticalError")
+            if not device.get("SupportedEventTypes") & xid_events:
                 raise Unavailable(NOT_SUPPORTED)
             self._events = device.driver.call("EventSetCreate")
-            device.driver.call("DeviceRegisterEvents", device.handle, XID_EVENTS, self._events)
+            device.driver.call("DeviceRegisterEvents", device.handle, xid_events, self._events)
         except Unavailable as failure:
             self._failure = failure.reason
 

@@ -6,93 +6,88 @@ from collections.abc import Iterator, Sequence
 
 from gputop.collect.proc import procfs
 from gputop.collect.proc.processes import Facts, ProcessReader
-from gputop.collect.proc.procfs import Stat
+from gputop.collect.proc.tree import ProcessTree
 from gputop.collect.task import Task
 from gputop.model import Bystander, Gpu, Process
 from gputop.model.availability import unexplained_bytes
 
-SCAN_SECONDS, FILE_SCAN_SECONDS = 5, 30
+FILE_SCAN_SECONDS = 30
 BUSY_CORES = 0.05  # below the rules' own limit, which has the last word
 MOST_HOLDERS = 20
-KERNEL_THREADS = 2  # their parent's pid
 # These hold the device files open and no memory.
 MONITORS = ("nvidia-", "nv-", "dcgm", "nvtop", "nvitop", "gpustat", "gputop", "btop")
 
 
 class Bystanders:
-    """All of /proc is walked seldom. Only what that turns up is followed in each round."""
+    """They are sought in each new tree of processes, and only those found there are followed in each round."""
 
-    def __init__(self, *, pid: int | None = None) -> None:
-        """With a `pid`, that process is always reported, and /proc is walked each time."""
-        self._pid = pid
+    def __init__(self, pid: int | None = None) -> None:
+        """With a `pid`, that process is always reported."""
+        self._asked = {pid} if pid else set()
         self._processes = ProcessReader(pids_are_local=True)
-        self._scanned_at: float | None = None
-        self._stats: dict[int, Stat] = {}
+        self._tree: ProcessTree | None = None
         self._were_on_gpu: set[int] = set()
         self._busy: set[int] = set()
         self._file_scan: Task[set[int]] | None = None
         self._holders: set[int] = set()
 
-    def find(self, gpus: Sequence[Gpu], deadline: float) -> tuple[Bystander, ...]:
+    def find(self, gpus: Sequence[Gpu], tree: ProcessTree, deadline: float) -> tuple[Bystander, ...]:
         listed = [process for gpu in gpus for process in gpu.processes or ()]
-        computing = {process.pid for process in listed if process.computes}
+        computing = {process.pid for process in listed if process.computes and not process.ended}
         self._were_on_gpu |= computing
-        if self._pid or self._scanned_at is None or time.monotonic() - self._scanned_at >= SCAN_SECONDS:
-            self._scan()
-        holders = self._find_holders(gpus, deadline) - {process.pid for process in listed}
-        asked = {self._pid} if self._pid else set()
-        described = self._processes.describe(((self._busy | holders | asked) - computing), deadline)
+        if tree is not self._tree:
+            self._were_on_gpu &= tree.stats.keys()
+            # A job that has left its GPU is not falling back, and a job's workers belong on the CPU.
+            workers = {pid for process in listed if process.pid in computing for pid in process.worker_pids or ()}
+            self._busy = set(_busy(tree, self._tree)) - {os.getpid(), *self._were_on_gpu, *workers}
+            self._tree = tree
+        holders = self._find_holders(gpus, tree, deadline) - {process.pid for process in listed}
+        described = self._processes.describe((self._busy | holders | self._asked) - computing, deadline)
         return tuple(
             Bystander(
                 process=Process(pid=pid, **facts),
-                gpu_relative_pid=self._relative(pid, computing),
+                gpu_relative_pid=_relative(pid, computing, tree),
                 holds_gpu_files=pid in holders,
             )
             for pid, facts in sorted(described.items())
-            if pid in holders or pid in asked or _has_framework(facts)
+            if pid in holders or pid in self._asked or _has_framework(facts)
         )
 
-    def _scan(self) -> None:
-        now, before = time.monotonic(), self._stats
-        pids = set(_pids())
-        self._were_on_gpu &= pids
-        self._stats, self._busy = {}, set()
-        for pid in pids:
-            known = before.get(pid)
-            # A kernel thread is never a job, nor is one that has left its GPU falling back: neither is read again.
-            if known and (known.parent_pid == KERNEL_THREADS or pid in self._were_on_gpu):
-                self._stats[pid] = known
-            elif stat := procfs.stat(pid):
-                self._stats[pid] = stat
-                if known and known.start_ticks == stat.start_ticks and self._scanned_at:
-                    ticks, seconds = stat.cpu_ticks - known.cpu_ticks, now - self._scanned_at
-                else:
-                    ticks, seconds = stat.cpu_ticks, stat.age_seconds
-                if stat.mapped_bytes and ticks > BUSY_CORES * seconds * procfs.TICKS_PER_SECOND:
-                    self._busy.add(pid)
-        self._busy -= {os.getpid(), *self._were_on_gpu}
-        self._scanned_at = now
-
-    def _find_holders(self, gpus: Sequence[Gpu], deadline: float) -> set[int]:
-        if not any(map(unexplained_bytes, gpus)):
+    def _find_holders(self, gpus: Sequence[Gpu], tree: ProcessTree, deadline: float) -> set[int]:
+        has_ended = any(process.ended for gpu in gpus for process in gpu.processes or ())
+        if not has_ended and not any(map(unexplained_bytes, gpus)):
             self._file_scan, self._holders = None, set()
             return set()
         scan = self._file_scan
         if scan is None or (scan.finished and time.monotonic() - scan.started > FILE_SCAN_SECONDS):
-            suspects = [pid for pid, stat in self._stats.items() if not stat.comm.startswith(MONITORS)]
+            at_work = {pid for gpu in gpus for p in gpu.processes or () if not p.ended for pid in _with_workers(p)}
+            suspects = [pid for pid in tree.stats.keys() - at_work if not tree.stats[pid].comm.startswith(MONITORS)]
             scan = self._file_scan = Task(lambda: set(filter(procfs.holds_gpu_file, suspects)) - {os.getpid()})
         if scan.wait(deadline):
             self._holders = set(sorted(scan.result())[:MOST_HOLDERS])
         return self._holders
 
-    def _relative(self, pid: int, computing: set[int]) -> int | None:
-        """An ancestor or a child that is on a GPU: this one then loads its data, or leads it."""
-        children = (job for job in computing if job in self._stats and self._stats[job].parent_pid == pid)
-        return next((job for job in procfs.lineage(pid) if job in computing), None) or min(children, default=None)
+
+def _busy(tree: ProcessTree, before: ProcessTree | None) -> Iterator[int]:
+    """Since the tree before, or for a newer process over its life."""
+    for pid, stat in tree.stats.items():
+        earlier = before.stats.get(pid) if before else None
+        if not stat.mapped_bytes or not (ticks := stat.cpu_ticks_since(earlier)):
+            continue
+        is_known = earlier and earlier.start_ticks == stat.start_ticks
+        seconds = tree.time - before.time if before and is_known else stat.age_seconds
+        if ticks > BUSY_CORES * seconds * procfs.TICKS_PER_SECOND:
+            yield pid
 
 
-def _pids() -> Iterator[int]:
-    return (int(name) for name in os.listdir("/proc") if name.isdecimal())
+def _relative(pid: int, computing: set[int], tree: ProcessTree) -> int | None:
+    """An ancestor or a child that is on a GPU: this one then loads its data, or leads it."""
+    ancestor = next((job for job in procfs.lineage(pid) if job in computing), None)
+    return ancestor or min(computing.intersection(tree.children(pid)), default=None)
+
+
+def _with_workers(process: Process) -> tuple[int, ...]:
+    return process.pid, *(process.worker_pids or ())
 
 
 def _has_framework(facts: Facts) -> bool:

@@ -1,6 +1,11 @@
-"""Who is behind "root": the container, pod or Slurm job that /proc/PID/cgroup names."""
+"""What a process's cgroups tell: its container, pod or Slurm job, and how much CPU it may use."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+
+from gputop.collect.proc import procfs
 
 CONTAINER = re.compile(r"(?:(docker|libpod|crio|containerd)[-/]|/)([0-9a-f]{64})(?![0-9a-f])")
 POD = re.compile(r"[-/]pod([0-9a-f]{8}(?:[-_]?[0-9a-f]{4}){3}[-_]?[0-9a-f]{12})")
@@ -19,3 +24,56 @@ def workload(cgroups: str) -> dict[str, str | None]:
         "pod_uid": pods[-1].replace("_", "-") if pods else None,
         "slurm_job_id": (job[1] or job[2]) if job else None,
     }
+
+
+class CpuQuotas:
+    """Good for one round, in which the processes of one cgroup share its answer."""
+
+    def __init__(self) -> None:
+        self._known: dict[bytes, float | None] = {}
+
+    def of(self, pid: int) -> float | None:
+        """The tightest limit above the process, in cores."""
+        cgroups = procfs.read(pid, "cgroup") or b""
+        if cgroups not in self._known:
+            quotas = map(_quota, _cpu_folders(cgroups.decode(errors="surrogateescape")))
+            self._known[cgroups] = min(filter(None, quotas), default=None)
+        return self._known[cgroups]
+
+
+def _cpu_folders(cgroups: str) -> Iterator[str]:
+    """Those of its cgroup and of all above it, in both versions of cgroups."""
+    for controllers, path in re.findall(r"(?m)^\d+:([^:\n]*):(/.*)$", cgroups):
+        kind = "cpu" if "cpu" in controllers.split(",") else controllers
+        for root, mount_point in _mounts().get(kind, ()):
+            if f"{path}/".startswith(f"{root}/") and "/.." not in path:
+                parts = path.removeprefix(root).rstrip("/").split("/")
+                yield from (mount_point + "/".join(parts[:depth]) for depth in range(1, len(parts) + 1))
+
+
+def _quota(folder: str) -> float | None:
+    """Where there is no limit, version 2 says `max` and version 1 says -1."""
+    words = _words(f"{folder}/cpu.max") or _words(f"{folder}/cpu.cfs_quota_us") + _words(f"{folder}/cpu.cfs_period_us")
+    if len(words) != 2 or not all(word.isdigit() and int(word) for word in words):
+        return None
+    return round(int(words[0]) / int(words[1]), 3)
+
+
+def _words(path: str) -> list[bytes]:
+    with suppress(OSError), open(path, "rb", buffering=0) as file:
+        return file.read(100).split()
+    return []
+
+
+@cache
+def _mounts() -> dict[str, list[tuple[str, str]]]:
+    """The root and the place of each mount: under "" for version 2, and under "cpu" for version 1."""
+    mounts: dict[str, list[tuple[str, str]]] = {"": [], "cpu": []}
+    with suppress(OSError), open("/proc/self/mountinfo", errors="surrogateescape") as file:
+        for cells in (line.split() for line in file if " - cgroup" in line):
+            mount = cells[3].rstrip("/"), cells[4]
+            if cells[cells.index("-") + 1] == "cgroup2":
+                mounts[""].append(mount)
+            elif "cpu" in cells[-1].split(","):
+                mounts["cpu"].append(mount)
+    return mounts

@@ -2,10 +2,9 @@
 
 import os
 import re
-import stat
-from contextlib import suppress
 
 from gputop.collect.proc import procfs
+from gputop.collect.proc.builds import DISTRIBUTIONS, Build, build_of
 from gputop.collect.proc.libraries import loaded_files
 from gputop.model import Software
 
@@ -15,7 +14,7 @@ SETTINGS = re.compile(
     rb"|CUDA_MPS_(?:PIPE_DIRECTORY|ACTIVE_THREAD_PERCENTAGE|PINNED_DEVICE_MEM_LIMIT|CLIENT_PRIORITY)"
     rb"|TF_(?:FORCE_GPU_ALLOW_GROWTH|GPU_ALLOCATOR|DEVICE_MIN_SYS_MEMORY_IN_MB|CUDA_MALLOC_ASYNC_SUPPORTED_PREALLOC)"
     rb"|XLA_(?:PYTHON_CLIENT_(?:PREALLOCATE|ALLOCATOR|MEM_FRACTION)|CLIENT_MEM_FRACTION)"
-    rb"|JAX_PLATFORMS|JAX_PLATFORM_NAME|PYTORCH_CUDA_ALLOC_CONF|RANK|LOCAL_RANK|WORLD_SIZE)=([^\0]{0,4096})"
+    rb"|JAX_PLATFORMS|JAX_PLATFORM_NAME|PYTORCH_CUDA_ALLOC_CONF|RANK|LOCAL_RANK|WORLD_SIZE|SLURM_PROCID)=([^\0]{0,4096})"
 )
 LIBRARIES = {
     "pytorch": b"/libtorch",
@@ -27,7 +26,7 @@ LIBRARIES = {
 }
 CUDA_LIBRARIES = ("libcuda", "libcudart", "libcublas", "libcudnn")
 PROGRAMS = {"vllm": "vllm", "sglang": "sglang", "trtllm": "tensorrt-llm", "tensorflow_model_server": "tensorflow"}
-DISTRIBUTIONS = {"pytorch": "torch", "tensorflow": "tensorflow|tf_nightly", "jax": "jaxlib"}
+JAX_PLUGIN = re.compile(rb"/(?:jax|xla)_cuda(\d\d)")
 
 
 class Inspection:
@@ -38,7 +37,6 @@ class Inspection:
         self._name = name.lower()
         self._maps = loaded_files(pid)
         self._threads: set[str] | None = None
-        self._build_record: bytes | None = None
         self._loaded = tuple(framework for framework, library in LIBRARIES.items() if library in self._maps)
         self.framework = self._by_name() or (self._by_libraries() if self._maps else self._by_threads())
 
@@ -46,11 +44,12 @@ class Inspection:
         settings = _settings(self._pid)
         if not self._maps:
             return Software(frameworks=(self.framework,) if self.framework else (), settings=settings)
+        build = self._build(self.framework)
         return Software(
             frameworks=self._loaded,
-            version=self._version(),
+            version=build.version,
             cuda_build=self._is_cuda_build(self.framework),
-            cuda_version=self._cuda_version(),
+            cuda_version=build.cuda_version,
             cuda_libraries=tuple(name for name in CUDA_LIBRARIES if _maps_library(self._maps, name)),
             settings=settings,
         )
@@ -91,43 +90,27 @@ class Inspection:
             return b"/libtorch_cuda" in self._maps
         if framework == "jax":
             return True if b"/jax_cuda" in self._maps or b"/xla_cuda" in self._maps else None
-        return (
-            {"True": True, "False": False}.get(self._build_info("is_cuda_build")) if framework == "tensorflow" else None
-        )
+        return self._build(framework).is_cuda_build  # TensorFlow's CPU and CUDA builds map the same files
 
-    def _cuda_version(self) -> str | None:
-        """That which it was built for."""
-        start = self._maps.find(b"/libcudart")
-        if start >= 0 and (match := re.match(rb"\S*?\.so\.(\d+)", self._maps[start : start + 60])):
-            return match[1].decode()
-        return self._build_info("cuda_version") or None if self.framework == "tensorflow" else None
-
-    def _build_info(self, key: str) -> str:
-        """TensorFlow's own record, since its CPU and CUDA builds map the same files."""
-        if self._build_record is None:
-            self._build_record = b""
-            with suppress(OSError):
-                path = f"{self._package_folder('tensorflow')}/python/platform/build_info.py"
-                self._build_record = _start_of_file(path) if "tensorflow" in self._loaded else b""
-        match = re.search(rb"\b%s(?:_number)?\W{1,9}(True|False|[\d.]{1,12})" % key.encode(), self._build_record)
-        return match[1].decode() if match else ""
-
-    def _version(self) -> str | None:
-        if self.framework not in DISTRIBUTIONS or self.framework not in self._loaded:
-            return None
-        pattern = re.compile(rf"(?:{DISTRIBUTIONS[self.framework]})(?:_cpu|_gpu)?-(\d[\w.+]*)\.dist-info")
-        with suppress(OSError):
-            for entry in os.listdir(os.path.dirname(self._package_folder(self.framework))):
-                if match := pattern.fullmatch(entry):
-                    return match[1]
-        return "1" if self.framework == "tensorflow" and b"_framework.so.1" in self._maps else None
+    def _build(self, framework: str | None) -> Build:
+        if framework not in DISTRIBUTIONS or framework not in self._loaded:
+            return Build()
+        build = build_of(framework, self._package_folder(framework))
+        if framework == "jax":  # its CUDA is that of its plugin
+            plugin = JAX_PLUGIN.search(self._maps)
+            return build._replace(cuda_version=plugin[1].decode() if plugin else None)
+        if build.version is None and framework == "tensorflow" and b"_framework.so.1" in self._maps:
+            return build._replace(version="1")
+        return build
 
     def _package_folder(self, framework: str) -> str:
         """Through the process's own root, which differs from ours if it is in a container."""
-        end = self._maps.find(LIBRARIES[framework])
-        start = self._maps.find(b"/", self._maps.rfind(b"\n", 0, end) + 1)
-        folder = os.fsdecode(self._maps[start:end]).removesuffix("/lib")
-        return f"/proc/{self._pid}/root{folder}{'/jaxlib' if framework == 'jax' else ''}"
+        library = self._maps.find(LIBRARIES[framework])
+        line = self._maps.rfind(b"\n", 0, library) + 1
+        path = self._maps.find(b"/", line)
+        folder = os.fsdecode(self._maps[path:library]).removesuffix("/lib")
+        package = f"{folder}/jaxlib" if framework == "jax" else folder
+        return f"/proc/{self._pid}/root{package}"
 
 
 def _maps_library(maps: bytes, name: str) -> bool:
@@ -139,14 +122,3 @@ def _settings(pid: int) -> dict[str, str] | None:
     if (environment := procfs.read(pid, "environ")) is None:
         return None
     return {name.decode(): value.decode(errors="replace") for name, value in SETTINGS.findall(b"\0" + environment)}
-
-
-def _start_of_file(path: str) -> bytes:
-    """The path is another person's choice: it may be endless, a pipe, or a device that minds being opened."""
-    if not stat.S_ISREG(os.lstat(path).st_mode):
-        return b""
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW | os.O_NOCTTY)
-    try:
-        return os.read(descriptor, 8192)
-    finally:
-        os.close(descriptor)

@@ -15,13 +15,15 @@ from gputop.base.units import GIB
 from gputop.collect.proc import procfs
 from gputop.collect.proc.cgroups import workload
 from gputop.collect.proc.frameworks import Inspection
+from gputop.collect.proc.launchers import launch_facts
 from gputop.collect.proc.procfs import Stat
 from gputop.collect.task import Task
-from gputop.model import Software
+from gputop.model import Process, ProcessDetails
 
-LONGEST_COMMAND, LONGEST_NAME = 8192, 128
+LONGEST_COMMAND = 8192
 MOST_INSPECTORS, STUCK_SECONDS = 16, 0.05
 SOONEST_REVISIT, LATEST_REVISIT = 1.0, 60.0
+OUTLASTS_ITS_END = ("user", "uid", "name", "command", "framework", "start_time", "worker_pids")
 
 Facts = dict[str, Any]
 
@@ -37,6 +39,7 @@ class KnownProcess:
     """One process for as long as it lives."""
 
     def __init__(self, pid: int, stat: Stat, *, is_doubtful: bool) -> None:
+        """A doubtful pid is the driver's in a container, and may mean some other process here."""
         self._is_doubtful = is_doubtful
         self.pid = pid
         self.stat = stat
@@ -51,21 +54,29 @@ class KnownProcess:
         self._cpu_percent = _cpu_percent(stat.cpu_ticks - self.stat.cpu_ticks, now - self._read_at)
         self.stat, self._read_at = stat, now
 
+    @property
+    def is_meant(self) -> bool:
+        """Whether it is known to be the process that the driver means."""
+        return bool(self._lasting)
+
     def facts(self) -> Facts:
-        """Fields of `Process`. Empty unless this is known to be the process that the driver means."""
-        if not self._lasting:
+        """Fields of `Process`."""
+        if not self.is_meant:
             return {}
         return {
             **self._lasting,
             "cpu_percent": self._cpu_percent,
             "host_memory_bytes": self.stat.resident_bytes,
             "parent_pid": self.stat.parent_pid,
+            "ended": self.stat.has_ended,
         }
 
     def needs_inspection(self) -> bool:
         """Again only once it has changed, and the more seldom the older it is."""
         if self.inspecting or self._inspected is None:
             return not self.inspecting
+        if self.stat.letter == b"Z":  # its command and libraries can no longer be read
+            return False
         (then, at), now = self._inspected, self.stat
         if (then.threads, then.mapped_bytes) == (now.threads, now.mapped_bytes):
             return then.comm != now.comm
@@ -101,6 +112,30 @@ class ProcessReader:
             self._known[pid] = known
         _inspect([known for known in self._known.values() if known.needs_inspection()], deadline)
         return {pid: known.facts() for pid, known in self._known.items()}
+
+    @property
+    def living(self) -> dict[int, Stat]:
+        """Those last described that have not ended, and are known to be the processes that were meant."""
+        return {pid: known.stat for pid, known in self._known.items() if known.is_meant and not known.stat.has_ended}
+
+
+def facts_of_ended(pid: int, last: Facts) -> Facts:
+    """Of a pid that the driver lists, and of which /proc has a zombie or nothing. `last` is what was last known."""
+    if not last and (procfs.in_container() or not procfs.is_gone(pid)):
+        return {}
+    return {key: last[key] for key in OUTLASTS_ITS_END if key in last} | {"ended": True}
+
+
+def details_of(process: Process) -> ProcessDetails | None:
+    """What is too costly or too private for every snapshot. None if its pid is not this process's."""
+    directory = None
+    with suppress(OSError):
+        directory = os.readlink(f"/proc/{process.pid}/cwd".encode()).decode(errors="replace")
+    command = commands.masked(procfs.arguments(process.pid))
+    if (stat := procfs.stat(process.pid)) is None or stat.start_time != process.start_time:
+        return None
+    ancestors = ((pid, clip(commands.masked(procfs.arguments(pid)), 300)) for pid in procfs.lineage(stat.parent_pid))
+    return ProcessDetails(command, directory, tuple(ancestors))
 
 
 def program_of(pid: int) -> str | None:
@@ -146,7 +181,7 @@ def _lasting_facts(pid: int, stat: Stat, is_doubtful: bool) -> Facts:
     if (uid := procfs.real_uid(pid)) is None:
         return {}
     arguments = procfs.arguments(pid) or [stat.comm]
-    name = clip(commands.masked([commands.job_name(arguments) or stat.comm]), LONGEST_NAME)
+    name = commands.safe_name(arguments) or commands.safe_name([stat.comm])
     inspection = Inspection(pid, name)
     if is_doubtful and _is_stranger(pid, inspection):
         return {}
@@ -159,19 +194,9 @@ def _lasting_facts(pid: int, stat: Stat, is_doubtful: bool) -> Facts:
         "framework": inspection.framework,
         "software": software,
         "start_time": stat.start_time,
-        "launcher_pid": _launcher(stat.parent_pid, arguments, software),
+        **launch_facts(stat.parent_pid, arguments, software.settings or {}),
         **workload((procfs.read(pid, "cgroup") or b"").decode(errors="replace")),
     }
-
-
-def _launcher(parent: int, arguments: list[str], software: Software) -> int | None:
-    """The parent, if it started this process as a part of one job. A shell or a notebook server does not."""
-    if parent <= 1:
-        return None
-    is_rank = bool({"RANK", "LOCAL_RANK"} & set(software.settings or ())) or "--multiprocessing-fork" in arguments
-    parents = [] if is_rank else procfs.arguments(parent)
-    is_fork = parents[1:] == arguments[1:] and commands.job_name(parents) == commands.job_name(arguments)
-    return parent if is_rank or is_fork or commands.job_name(parents) in commands.LAUNCHERS else None
 
 
 def _cpu_percent(ticks: int, seconds: float) -> float:

@@ -6,24 +6,47 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timezone
 from functools import cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 CHUNK_BYTES = 16384
 DEEPEST_LINEAGE = 64
 INITIAL_PID_NAMESPACE = "pid:[4026531836]"
+THREAD_STATES: dict[bytes, Literal["running", "disk", "stopped"]] = {
+    b"R": "running", b"D": "disk", b"T": "stopped", b"t": "stopped",
+}  # fmt: skip
 
 
 class Stat(NamedTuple):
+    """`reaped_ticks` is the CPU time of its children that have ended."""
+
     comm: str
-    is_stopped: bool
+    letter: bytes
     parent_pid: int
     cpu_ticks: int
+    reaped_ticks: int
     threads: int
     start_ticks: int
     mapped_bytes: int
     resident_bytes: int
+
+    @property
+    def thread_state(self) -> Literal["running", "sleeping", "disk", "stopped"]:
+        return THREAD_STATES.get(self.letter, "sleeping")
+
+    @property
+    def is_stopped(self) -> bool:
+        return self.thread_state == "stopped"
+
+    @property
+    def has_ended(self) -> bool:
+        """A process whose main thread has ended while others work is marked as a zombie too."""
+        return self.letter in b"ZX" and self.threads <= 1
+
+    def cpu_ticks_since(self, earlier: "Stat | None") -> int:
+        """All of them, if the earlier one was another process."""
+        return self.cpu_ticks - (earlier.cpu_ticks if earlier and earlier.start_ticks == self.start_ticks else 0)
 
     @property
     def start_time(self) -> datetime:
@@ -49,17 +72,19 @@ def read(pid: int, name: str) -> bytes | None:
         return None
 
 
-def stat(pid: int) -> Stat | None:
+def stat(pid: int, thread: int | None = None) -> Stat | None:
+    content = read(pid, f"task/{thread}/stat" if thread else "stat") or b""
     # The name may hold anything, brackets and spaces too.
-    start, _, rest = (read(pid, "stat") or b"").rpartition(b") ")
+    start, _, rest = content.rpartition(b") ")
     cells = rest.split(b" ", 22)
     if len(cells) < 22:
         return None
     return Stat(
         start.partition(b"(")[2].decode(errors="replace"),
-        cells[0] in b"Tt",
+        cells[0],
         int(cells[1]),
         int(cells[11]) + int(cells[12]),
+        int(cells[13]) + int(cells[14]),
         int(cells[17]),
         int(cells[19]),
         int(cells[20]),
@@ -67,17 +92,30 @@ def stat(pid: int) -> Stat | None:
     )
 
 
+def number(content: bytes | None, key: bytes) -> int | None:
+    """From a file with lines of `key: value`, such as status or io."""
+    value = (content or b"").partition(b"\n%s:" % key)[2][:40].split(maxsplit=1)
+    return int(value[0]) if value else None
+
+
+def is_gone(pid: int) -> bool:
+    """/proc cannot tell, since it may hide the processes of other users."""
+    try:
+        os.getpgid(pid)
+    except (OSError, OverflowError) as error:
+        return isinstance(error, ProcessLookupError)
+    return False
+
+
 def real_uid(pid: int) -> int | None:
     """None also if the number is only a thread's, for which /proc answers as well."""
-    status = read(pid, "status") or b""
-    if b"\nTgid:\t%d\n" % pid not in status:
-        return None
-    return int(status.partition(b"\nUid:")[2].split(maxsplit=1)[0])
+    status = read(pid, "status")
+    return number(status, b"Uid") if number(status, b"Tgid") == pid else None
 
 
 def process_of_thread(pid: int) -> int:
     """top and htop can show the ids of threads as if they were pids."""
-    return int((read(pid, "status") or b"").partition(b"\nTgid:")[2].partition(b"\n")[0] or pid)
+    return number(read(pid, "status"), b"Tgid") or pid
 
 
 def arguments(pid: int) -> list[str]:
@@ -85,11 +123,27 @@ def arguments(pid: int) -> list[str]:
     return raw.decode(errors="replace").split("\0") if raw else []
 
 
-def thread_names(pid: int) -> set[str]:
+def thread_ids(pid: int) -> list[int]:
     with suppress(OSError):
-        names = (read(pid, f"task/{thread}/comm") for thread in os.listdir(f"/proc/{pid}/task"))
-        return {name.decode(errors="replace").rstrip("\n") for name in names if name}
-    return set()
+        return [int(thread) for thread in os.listdir(f"/proc/{pid}/task")]
+    return []
+
+
+def thread_names(pid: int) -> set[str]:
+    names = (read(pid, f"task/{thread}/comm") for thread in thread_ids(pid))
+    return {name.decode(errors="replace").rstrip("\n") for name in names if name}
+
+
+def run_and_wait_seconds(pid: int, thread: int) -> tuple[float, float] | None:
+    """How long a thread has had a core, and how long it has been ready and waited for one."""
+    nanoseconds = (read(pid, f"task/{thread}/schedstat") or b"").split()
+    return (int(nanoseconds[0]) / 1e9, int(nanoseconds[1]) / 1e9) if nanoseconds else None
+
+
+@cache
+def has_schedstat() -> bool:
+    """Some kernels and sandboxes lack the file, or fill it with zeros."""
+    return any((read(os.getpid(), "schedstat") or b"").strip(b"0 \n"))
 
 
 def lineage(pid: int) -> Iterator[int]:

@@ -1,13 +1,13 @@
 """A file's text as chunks of UTF-8, however it was saved."""
 
 import codecs
+import json
 import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, pairwise
 
-from gputop.base.decoding import encoding_of
 from gputop.formats import Unreadable
 
 CHUNK_BYTES = 1 << 18
@@ -23,8 +23,8 @@ def text_chunks(path: str) -> Iterator[bytes]:
             start, chunks = _peek(iter(lambda: file.read1(CHUNK_BYTES), b""))
             if start.startswith(GZIP_MAGIC):
                 start, chunks = _peek(_unzipped(chunks))
-            encoding, _ = encoding_of(start)
-            yield from chunks if encoding == "utf-8" else _transcoded(chunks, encoding)
+            encoding = json.detect_encoding(start)
+            yield from chunks if encoding.startswith("utf-8") else _transcoded(chunks, encoding)
     except OSError as error:
         raise Unreadable((error.strerror or str(error)).lower()) from None
 
@@ -33,7 +33,7 @@ def is_plain(path: str) -> bool:
     """Whether those offsets are the file's own."""
     with open(path, "rb") as file:
         start = file.read(4)
-    return not start.startswith(GZIP_MAGIC) and encoding_of(start)[0] == "utf-8"
+    return not start.startswith(GZIP_MAGIC) and json.detect_encoding(start).startswith("utf-8")
 
 
 def _peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:

@@ -44,12 +44,18 @@ def frames(chunks: Iterable[bytes]) -> Iterator[Frame]:
         begun.append(piece)
         if offset + len(piece) - start > LARGEST_DOCUMENT:
             raise Unreadable(TOO_LARGE)
-        is_one_line = len(begun) == 1 and piece[-8:].rstrip().endswith(b"}")
-        if XML_END in piece if closing == XML_END else is_one_line or piece.startswith(closing):
+        if _ends_document(piece, closing, is_first=len(begun) == 1):
             yield Frame(start, b"".join(begun))
             begun, closing = [], b""
     if begun:
         yield Frame(start, b"".join(begun))
+
+
+def _ends_document(piece: bytes, closing: bytes, *, is_first: bool) -> bool:
+    if closing == XML_END:
+        return XML_END in piece
+    is_one_line = is_first and piece[-8:].rstrip().endswith(b"}")
+    return is_one_line or piece.startswith(closing)
 
 
 def _pieces(chunks: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:

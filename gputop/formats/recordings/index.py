@@ -4,7 +4,7 @@ import json
 import os
 from array import array
 from bisect import insort
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
@@ -20,8 +20,6 @@ REPEAT_STEP_SECONDS = 0.25
 CLOCK_STEP_SECONDS = 5
 MOST_CURSORS = 8
 
-FindingKey = tuple[object, ...]
-
 
 class HostIndex:
     """One host's snapshots. Their times only ever rise, even where the recorded ones do not."""
@@ -29,7 +27,7 @@ class HostIndex:
     def __init__(self) -> None:
         self.offsets, self.sizes, self.times = array("Q"), array("L"), array("d")
         self._shift = 0.0
-        self.findings: set[FindingKey] = set()
+        self.findings: set[Hashable] = set()
 
     def add(self, frame: Frame, time: float) -> float:
         time += self._shift
@@ -90,7 +88,7 @@ class Index:
             return None
         snapshot = recorded.snapshot
         findings = snapshot.findings if recorded.document else self._diagnose(snapshot)
-        return _Outline(snapshot.host, snapshot.time.timestamp(), {(f.id, f.pid or f.gpus) for f in findings})
+        return _Outline(snapshot.host, snapshot.time.timestamp(), {finding.key for finding in findings})
 
     def _bytes_at(self, offset: int, size: int) -> bytes:
         path = self._recording.path
@@ -107,7 +105,7 @@ class Index:
 class _Outline(NamedTuple):
     host: str
     time: float
-    findings: set[FindingKey]
+    findings: set[Hashable]
 
 
 class _Cursor:

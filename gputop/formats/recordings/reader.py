@@ -35,8 +35,7 @@ def parse_frame(data: bytes, host: str, now: datetime) -> Recorded:
         from gputop.formats import from_xml
 
         return Recorded(from_xml.snapshot_of(data, host, now), None)
-    document = from_json.parse_document(data)
-    return Recorded(from_json.snapshot_of(document), document)
+    return Recorded(*from_json.parse_snapshot(data))
 
 
 def heading_of(frame: Frame) -> re.Match[bytes] | None:

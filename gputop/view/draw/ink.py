@@ -1,6 +1,6 @@
 """Lines of text, each part with a meaning that `Capabilities` turns into a colour."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from operator import itemgetter
 from typing import Literal
 
@@ -78,3 +78,9 @@ def paragraph(words: str, cells: int, ink: Ink = "plain", lead: Line | None = No
     indent = width(lead or [])
     first, *rest = text.wrap(words, max(cells - indent, 1))
     return [[*(lead or []), (first, ink)], *([gap(indent), (part, ink)] for part in rest)]
+
+
+def side_by_side(lines: Sequence[Line], each: int, cells: int) -> list[Line]:
+    """In as many columns of the width `each` as fit, to be read from the top down."""
+    height = -(-len(lines) // max(cells // each, 1))
+    return [[span for line in lines[y::height] for span in fit(line, each)] for y in range(height)]

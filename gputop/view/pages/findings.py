@@ -1,12 +1,13 @@
-"""Every finding in full."""
+"""Every finding in full, and the latest events."""
 
 from collections.abc import Iterator
 
 from gputop.base.text import counted
-from gputop.view.pages.document import Document, finding_passages
+from gputop.monitor.events import Event
+from gputop.view.pages.document import Document, finding_passages, labelled, section
 from gputop.view.parts.alerts import Passage, alerts_of
 
-MOST_SHOWN = 200
+MOST_SHOWN, MOST_EVENTS = 200, 30
 
 
 class FindingsPage(Document):
@@ -17,3 +18,11 @@ class FindingsPage(Document):
             title += f", of which these are the worst {MOST_SHOWN}" if len(found) > MOST_SHOWN else ", the worst first"
         yield Passage([[(title, "strong")]])
         yield from finding_passages(found[:MOST_SHOWN], width)
+        events = sorted(
+            (event for each in self.state.observations for event in each.recent_events), key=lambda e: e.time
+        )
+        news = ((f"{event.time.astimezone():%H:%M:%S}", self._text(event)) for event in reversed(events[-MOST_EVENTS:]))
+        yield section("What has happened", labelled(news, width - 2, label_width=11))
+
+    def _text(self, event: Event) -> str:
+        return f"{event.host}: {event.text}" if len(self.state.observations) > 1 else event.text

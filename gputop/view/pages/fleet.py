@@ -40,7 +40,7 @@ class HostRow(NamedTuple):
     @classmethod
     def of(cls, snapshot: Snapshot) -> "HostRow":
         places, gpus = places_of(snapshot.gpus), snapshot.gpus
-        loads = [gpu.utilization_percent for gpu in gpus if gpu.utilization_percent is not None]
+        loads = [gpu.load_percent for gpu in gpus if gpu.load_percent is not None]
         sized = [gpu for gpu in gpus if gpu.memory_used_bytes is not None]
         used, total = sum(g.memory_used_bytes or 0 for g in sized), sum(g.memory_total_bytes or 0 for g in sized)
         models = ", ".join(dict.fromkeys(filter(None, map(short_name, gpus))))

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from gputop.model import Gpu, Traffic
+from gputop.model import Activity, Gpu
 from gputop.model.availability import obstacle
-from gputop.model.fields import GPU_FIELDS, TRAFFIC_FIELDS, Field
+from gputop.model.fields import Field, declared
 from gputop.monitor import Observation
 from gputop.view.draw.charts import captioned_charts
-from gputop.view.draw.ink import Line, amount, fit, joined
+from gputop.view.draw.ink import Line, amount, joined, side_by_side
 from gputop.view.pages.document import Document, finding_passages, labelled, section
 from gputop.view.parts import readings
 from gputop.view.parts.alerts import Alert, Passage
@@ -27,7 +27,6 @@ class GpuPage(Document):
     def __init__(self, state: DashboardState, card: Card) -> None:
         super().__init__(state)
         self._host, self._index = card.host, card.gpu.index
-        self._traffic: Traffic | None = None
 
     def hints(self) -> Sequence[Hint]:
         return [*super().hints(), ("Left Right", "other GPUs")]
@@ -38,7 +37,6 @@ class GpuPage(Document):
         if key not in ("left", "right") or self._index not in indices:
             return super().press(key)
         self._index = indices[(indices.index(self._index) + (1 if key == "right" else -1)) % len(indices)]
-        self._traffic = None
         return True
 
     def passages(self, width: int) -> Iterator[Passage]:
@@ -53,25 +51,29 @@ class GpuPage(Document):
             [joined([title, readings.status(card), [(reason, "dim")] if reason and not gpu.processes else []])]
         )
         yield Passage(_charts(card, width, observation.history.step_seconds))
-        yield section("Readings", self._readings(gpu, width))
+        yield section("Performance counters", _counters(gpu, width))
+        yield section("Readings", _readings(gpu, width))
         parts = ((part.profile or "", f"{part.uuid}") for part in gpu.mig_devices)
         yield section("MIG devices", labelled(parts, width))
         yield section("Claims", claim_lines([replace(observation.snapshot, gpus=(gpu,))], brief=False))
         yield section("Processes", _processes(observation, gpu, width))
         yield from finding_passages(map(Alert, card.findings), width)
 
-    def _readings(self, gpu: Gpu, width: int) -> list[Line]:
-        def of_gpu(field: Field) -> Line:
-            return _reading(field, getattr(gpu, field.name), gpu.unavailable.get(field.name, "unknown"))
 
-        cells = [of_gpu(field) for field in GPU_FIELDS if field.name not in IDENTITY]
-        if self.state.machine:
-            traffic = self._traffic = self._traffic if self.state.is_paused else self.state.machine.traffic(gpu)
-            reason = "unavailable" if traffic else "measuring"
-            cells[:0] = [_reading(field, traffic and getattr(traffic, field.name), reason) for field in TRAFFIC_FIELDS]
-        height = -(-len(cells) // max(width // READING_WIDTH, 1))
-        columns = [[span for cell in cells[y::height] for span in fit(cell, READING_WIDTH)] for y in range(height)]
-        return [*(of_gpu(field) for field in GPU_FIELDS if field.name in IDENTITY), *columns]
+def _readings(gpu: Gpu, width: int) -> list[Line]:
+    lines = {
+        name: _reading(field, getattr(gpu, name), gpu.unavailable.get(name, "unknown"))
+        for name, field in declared(Gpu).items()
+    }
+    cells = [line for name, line in lines.items() if name not in IDENTITY]
+    return [*(line for name, line in lines.items() if name in IDENTITY), *side_by_side(cells, READING_WIDTH, width)]
+
+
+def _counters(gpu: Gpu, width: int) -> list[Line]:
+    fields = declared(Activity).values() if gpu.activity else ()
+    return side_by_side(
+        [_reading(field, getattr(gpu.activity, field.name), "unknown") for field in fields], READING_WIDTH, width
+    )
 
 
 def _reading(field: Field, value: object, reason: str) -> Line:
@@ -82,7 +84,7 @@ def _reading(field: Field, value: object, reason: str) -> Line:
 def _charts(card: Card, width: int, step_seconds: float) -> list[Line]:
     gpu, track = card.gpu, card.track
     charts = [
-        ("Utilization", amount(gpu.utilization_percent, "%"), track.utilization),
+        ("Busy", amount(gpu.load_percent, "%"), track.utilization),
         ("Memory", readings.memory_text(card), track.memory),
         ("Power", readings.power(gpu), track.power),
         ("Temperature", readings.temperature(gpu), track.temperature),

@@ -13,9 +13,9 @@ HELP = {
         "/": "Filter the processes as you type. Enter keeps the filter.",
         "< > r": "Sort by the column to the left or right; reverse. Or click a heading.",
         "g": "Group by GPU, job or user, with totals. A job is a launcher and its ranks.",
-        "a": "The findings. There, c copies the marked fix and Tab marks the next.",
+        "a": "The findings, and what has happened. There, c copies the marked fix and Tab marks the next.",
         "h": "Chart power and temperature in place of utilization and memory.",
-        "x F9": "Send a signal. It asks first, and only y confirms.",
+        "x F9": "Send a signal, to a process or its whole job. It asks first, and only y confirms.",
         "Space": "Pause. Live sampling goes on meanwhile.",
         "Esc": "Go back one step, and at last clear the filter.",
         "q Ctrl-C": "Quit. Ctrl-Z suspends, and Ctrl-L draws the screen anew.",
@@ -30,8 +30,8 @@ HELP = {
         "n N": "To where the next or the last finding begins, which the time line marks with !.",
     },
     "GPUs": {
-        "UTIL": "The share of time in which any kernel ran, not how much of the chip it used. One small kernel that "
-        "never stops reads 100%. Power near its limit is the better sign of a GPU that is fully at work.",
+        "UTIL": "The share of the last interval in which any kernel ran, not how much of the chip it used. One small "
+        "kernel that never stops reads 100%. Power near its limit is the better sign of a GPU at full work.",
         "MEMORY": "Used and total, less the driver's reserve. In the bar, ■ has the colour of the process that holds "
         "it, and ▒ is held by no process that can be seen. Frameworks hold more than they use.",
         "TEMP POWER FAN": "The chip's temperature, the board's draw and its limit, the fan's speed.",
@@ -46,8 +46,9 @@ HELP = {
         "GPU MEM": "What it holds on this GPU. A dash is unknown, which is not 0, and > marks a total with a gap.",
         "SM": "The share of time in which its kernels ran. MPS charges a client's work to the server: shared.",
         "CPU RAM": "Its CPU time, where one core is 100%, and its resident memory on the host.",
+        "WORKERS": "How many descendants it has that are on no GPU, and their CPU time together.",
         "TIME": "How long it has run.",
-        "TYPE": "MPS server or client, graphics, or C+G for compute and graphics. Plain compute is left blank.",
+        "TYPE": "Stopped, ended, MPS server or client, graphics, or C+G for both. Plain compute is left blank.",
         "WITHIN": "The Slurm job, pod or container that it runs in.",
         "FRAMEWORK": "The one at work. For other users' jobs, it can be told only by the names of threads.",
         "COMMAND": "Less the interpreter and the script's folder, and with secrets masked.",

@@ -123,7 +123,7 @@ class Overview(Page):
         if key == "enter" and row:
             self.state.open(ProcessPage(self.state, row))
         elif key in ("x", "f9") and row:
-            ask_to_signal(self.state, row)
+            ask_to_signal(self.state, row, whole_job=self.table.order.grouping == "job")
         else:
             return self.table.press(key)
         return True

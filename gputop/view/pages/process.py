@@ -1,14 +1,14 @@
 """All about one process."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from gputop.base.units import duration_text, mebibytes, percent_of
 from gputop.findings.wording import who
-from gputop.model import Gpu, Process, ProcessDetails
-from gputop.model.fields import PROCESS_FIELDS
+from gputop.model import Gpu, HostSide, Process, ProcessDetails
+from gputop.model.fields import Field, declared
 from gputop.monitor import Observation
 from gputop.view.draw.charts import captioned_charts
-from gputop.view.draw.ink import Line, amount
+from gputop.view.draw.ink import Line, amount, side_by_side
 from gputop.view.pages.document import Document, finding_passages, labelled, section
 from gputop.view.pages.signal_dialog import ask_to_signal
 from gputop.view.parts.alerts import Alert, Passage
@@ -17,6 +17,7 @@ from gputop.view.parts.readings import short_name
 from gputop.view.state import DashboardState, Hint, hints_that_apply
 
 CHART_HEIGHT = 3
+READING_WIDTH = 39
 
 
 class ProcessPage(Document):
@@ -48,10 +49,11 @@ class ProcessPage(Document):
         yield Passage(labelled(self._facts(process), width - 2))
         if observation:
             yield from (section(_title(gpu), _charts(observation, gpu, p, width)) for gpu, p in places)
+        yield section("On the host", _host_side(process, width))
         yield section("GPU settings at its start", _settings(process, width - 2))
         ancestors = self._details.ancestors if self._details else ()
         yield section("Ancestors", labelled(((str(pid), command) for pid, command in ancestors), width - 2, 11))
-        yield from finding_passages((Alert(f) for f in self._row.snapshot.findings if f.pid == process.pid), width)
+        yield from finding_passages((Alert(f) for f in self._row.snapshot.findings if process.pid in f.pids), width)
 
     def _facts(self, process: Process) -> Iterator[tuple[str, object]]:
         details, software, age = self._details, process.software, self._row.age
@@ -63,16 +65,23 @@ class ProcessPage(Document):
         yield "CUDA libraries", ", ".join((software and software.cuda_libraries) or ()) or None
         yield "Type", kind(process)
         yield "Its MPS server", process.mps_server_pid
-        yield "Its launcher", process.launcher_pid
+        yield "Rank", process.rank
+        yield "Its launcher", process.launcher_pid and f"{process.launcher_pid} {process.launcher_name or ''}"
         yield "Slurm job", process.slurm_job_id
         yield "Pod", process.pod_uid
         yield "Container", process.container_id and f"{process.container_id} {process.container_runtime or ''}"
-        for field in PROCESS_FIELDS:
-            if (
-                field.name in ("cpu_percent", "host_memory_bytes")
-                and (value := getattr(process, field.name)) is not None
-            ):
-                yield field.label, field.unit.show(value)
+        yield from _known(process, (declared(Process)[name] for name in ("cpu_percent", "host_memory_bytes")))
+
+
+def _known(record: object, fields: Iterable[Field]) -> Iterator[tuple[str, str]]:
+    for field in fields:
+        if (value := getattr(record, field.name)) is not None:
+            yield field.label, field.unit.show(value)
+
+
+def _host_side(process: Process, width: int) -> list[Line]:
+    facts = _known(process.host, declared(HostSide).values()) if process.host else ()
+    return side_by_side(labelled(facts, READING_WIDTH), READING_WIDTH, width)
 
 
 def _title(gpu: Gpu) -> str:

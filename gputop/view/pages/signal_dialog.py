@@ -1,57 +1,96 @@
 """Asks before a signal is sent."""
 
-from collections.abc import Sequence
-from signal import SIGINT, SIGKILL, SIGTERM
+from collections.abc import Iterator, Sequence
+from signal import SIGCONT, SIGINT, SIGKILL, SIGTERM
 
 from gputop.base.commands import short_command
-from gputop.base.text import clip
-from gputop.findings.wording import who
+from gputop.base.text import clip, counted, listed
+from gputop.findings.wording import job_text, who
+from gputop.model import Process, SignalOrder
 from gputop.view.draw.ink import Line, fit, gap, inked, joined, paragraph
 from gputop.view.parts.process_rows import Row
-from gputop.view.state import DashboardState, Hint, Page
+from gputop.view.state import DashboardState, Hint, Page, hints_that_apply
 
 SIGNALS = {
     "t": (SIGTERM, "asks it to end."),
     "i": (SIGINT, "is what Ctrl-C would send it."),
     "k": (SIGKILL, "ends it at once, with nothing saved."),
+    "c": (SIGCONT, "lets it go on."),
 }
-WARNINGS = {
-    "client": "This is an MPS client. If it has work in flight, the other clients of its server may hang or fail. "
-    "Where the daemon can, it is told to release this client first.",
-    "server": "This is an MPS server. All its clients lose their GPU with it.",
-}
+STEPS = {"right": 1, "down": 1, "tab": 1, "left": -1, "up": -1, "shift+tab": -1}
+MPS_SERVER = "This is an MPS server. All its clients lose their GPU with it."
+MPS_RELEASED = (
+    "This is an MPS client. To keep the other clients safe, the daemon is told to end its GPU context first, "
+    "so it cannot save a checkpoint. m leaves the context alone."
+)
+MPS_KEPT = (
+    "This is an MPS client. It keeps its context, and can save a checkpoint. If it ends with work in flight, "
+    "the other clients may hang or fail. m ends the context first."
+)
 WIDEST = 76
 
 
-def ask_to_signal(state: DashboardState, row: Row) -> None:
+def ask_to_signal(state: DashboardState, row: Row, *, whole_job: bool = False) -> None:
     if state.read_only:
         state.say("No signal: gputop runs read-only.", "warning")
     elif state.machine is None:
         state.say("No signal: this is not a live process on this machine.", "warning")
+    elif row.process.ended:
+        state.say(f"No signal: {who(row.process)} has already ended.", "warning")
     elif row.process.user is None:
         state.say(f"No signal: pid {row.process.pid} is gone, or is one of another namespace.", "warning")
     else:
-        state.open(SignalDialog(state, row))
+        state.open(SignalDialog(state, row, whole_job))
 
 
 class SignalDialog(Page):
-    """It holds on to the process that it was opened for, whatever happens to the table."""
+    """It holds on to the processes that it was opened for, whatever happens to the table."""
 
-    def __init__(self, state: DashboardState, row: Row) -> None:
+    def __init__(self, state: DashboardState, row: Row, whole_job: bool) -> None:
         super().__init__(state)
         self._process = row.process
+        job = row.job
+        self._job = job if job and (len(job.pids) > 1 or job.launcher_pid or job.worker_pids) else None
+        self._whole_job = whole_job
+        self._releases_mps = True
         self._behind = state.pages[-1]
         self._choice = "t"
 
+    @property
+    def _targets(self) -> tuple[Process, ...]:
+        return self._job.processes if self._job and self._whole_job else (self._process,)
+
+    @property
+    def _target_text(self) -> str:
+        return f"the whole job {job_text(self._job)}" if self._job and self._whole_job else who(self._process)
+
+    @property
+    def _is_suspended(self) -> bool:
+        return any(process.is_stopped for process in self._targets)
+
+    @property
+    def _ends_a_client(self) -> bool:
+        return self._choice != "c" and any(process.mps_role == "client" for process in self._targets)
+
+    @property
+    def _letters(self) -> list[str]:
+        return [letter for letter in SIGNALS if letter != "c" or self._is_suspended or self._choice == "c"]
+
     def hints(self) -> Sequence[Hint]:
-        return [("y", "send"), ("Esc", "cancel"), ("t i k", "choose")]
+        scope = "this process only" if self._whole_job else "the whole job"
+        chosen = [("y", "send"), ("Esc", "cancel"), (" ".join(self._letters), "choose")]
+        return [*chosen, *hints_that_apply(("j", scope, self._job is not None))]
 
     def press(self, key: str) -> bool:
-        letters = list(SIGNALS)
-        if step := {"right": 1, "down": 1, "tab": 1, "left": -1, "up": -1, "shift+tab": -1}.get(key):
-            self._choice = letters[(letters.index(self._choice) + step) % len(letters)]
-        elif key in SIGNALS:
+        letters = self._letters
+        if key in STEPS:
+            self._choice = letters[(letters.index(self._choice) + STEPS[key]) % len(letters)]
+        elif key in letters:
             self._choice = key
+        elif key == "j" and self._job:
+            self._whole_job = not self._whole_job
+        elif key == "m" and self._ends_a_client:
+            self._releases_mps = not self._releases_mps
         elif key != "q":
             self.state.back()
             if key == "y":
@@ -76,22 +115,55 @@ class SignalDialog(Page):
     def _question(self, cells: int) -> list[Line]:
         number, effect = SIGNALS[self._choice]
         choices: list[Line] = [
-            [(f" {letter} {each.name[3:]} ", "selected" if letter == self._choice else "plain")]
-            for letter, (each, _) in SIGNALS.items()
+            [(f" {letter} {SIGNALS[letter][0].name[3:]} ", "selected" if letter == self._choice else "plain")]
+            for letter in self._letters
         ]
-        warning = WARNINGS.get(self._process.mps_role or "")
         return [
-            *paragraph(f"Send {number.name} to {who(self._process)}?", cells, "strong"),
+            *paragraph(f"Send {number.name} to {self._target_text}?", cells, "strong"),
             [(clip(short_command(self._process.command or ""), cells), "dim")],
-            *(paragraph(warning, cells, "warning") if warning else []),
+            *(paragraph(self._scope(), cells) if self._job else []),
+            *(line for warning in self._warnings() for line in paragraph(warning, cells, "warning")),
             [],
             joined([*choices, [(f"{number.name[3:]} {effect}", "dim")]]),
             [],
             [("y", "strong"), (" sends it. Any other key cancels.", "plain")],
         ]
 
+    def _scope(self) -> str:
+        job = self._job
+        assert job
+        parts = [counted(len(job.pids), "process on a GPU", "processes on GPUs")]
+        if job.launcher_pid and job.launcher_pid not in job.pids:
+            parts.insert(0, f"the launcher {job.launcher_name or ''} (pid {job.launcher_pid})")
+        if job.worker_pids:
+            parts.append(counted(len(job.worker_pids), "worker"))
+        if self._whole_job:
+            return f"That is {listed(parts)}. j chooses pid {self._process.pid} alone."
+        return f"j chooses its whole job: {listed(parts)}."
+
+    def _warnings(self) -> Iterator[str]:
+        if self._continues:
+            name = SIGNALS[self._choice][0].name
+            yield f"It is suspended, so {name} will wait until it is continued. y continues it too, and c only that."
+        if self._ends_a_client:
+            yield MPS_RELEASED if self._releases_mps else MPS_KEPT
+        elif self._process.mps_role == "server" and self._choice != "c":
+            yield MPS_SERVER
+
+    @property
+    def _continues(self) -> bool:
+        return self._is_suspended and self._choice in ("t", "i")
+
     def _send(self) -> None:
-        number, target = SIGNALS[self._choice][0], who(self._process)
+        number, target = SIGNALS[self._choice][0], self._target_text
+        order = SignalOrder(
+            number,
+            self._targets,
+            whole_job=self._whole_job and self._job is not None,
+            launcher_pid=self._job.launcher_pid if self._job else None,
+            then_continue=self._continues,
+            release_mps=self._ends_a_client and self._releases_mps,
+        )
 
         def report(outcome: str | OSError) -> None:
             if isinstance(outcome, ProcessLookupError):
@@ -103,4 +175,4 @@ class SignalDialog(Page):
 
         assert self.state.machine
         self.state.say(f"Sending {number.name} to {target}…")
-        self.state.machine.send_signal(self._process, number, report)
+        self.state.machine.send_signal(order, report)

@@ -1,5 +1,6 @@
 """Findings: in brief above the table, and in full."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,10 @@ from gputop.model import Finding, Snapshot
 from gputop.view.draw.ink import SEVERITY_INKS, Line, fit, gap, paragraph, spread, width
 
 INDENT, CODE_MARGIN = 2, 9
+ABRIDGEMENTS = (
+    (re.compile(r" \(pids? \d[^()]*\)"), ""),
+    (re.compile(r"(?<!\S)(\S{15})\S{6,}"), r"\1…"),
+)
 
 
 class Passage(NamedTuple):
@@ -37,31 +42,50 @@ def alerts_of(snapshots: Sequence[Snapshot]) -> list[Alert]:
 
 
 def with_fix(alert: Alert, cells: int) -> list[Line]:
-    """The whole summary, and the first line of the fix."""
-    lines = paragraph(alert.summary(), cells, lead=alert.label())
-    lead: Line = [("fix: ".rjust(len(alert.finding.severity) + 1), "good")]
-    (advice, _), (code, is_code), *_ = (*fix_parts(alert.finding.fix), ("", False), ("", False))
-    if not is_code or "\n" in code:
-        return [*lines, [*lead, (advice, "dim")]]
-    said = f"{advice} " if len(advice) + len(code) + width(lead) < cells else ""
-    return [*lines, [*lead, (said, "dim"), (code, "accent")]]
+    """The whole summary, and the first step of the fix."""
+    return [*paragraph(alert.summary(), cells, lead=alert.label()), _fix_line(alert, cells, [])]
 
 
 def in_brief(alerts: Sequence[Alert], cells: int, height: int) -> list[Line]:
-    """The worst that fit, a line each. Spare lines go to the fixes, from the top."""
-    shown = alerts[:height]
-    spare = height - len(shown)
+    """The worst that fit, each with its point and its fix. Spare lines go to whole summaries, from the top."""
+    shown = alerts[: max(height // 2, min(height, 1))]
+    spare, left_out = height - 2 * len(shown), len(alerts) - len(shown)
     lines: list[Line] = []
     for alert in shown:
-        longer = with_fix(alert, cells) if spare else []
-        if 0 < len(longer) <= spare + 1:
-            lines += longer
-            spare -= len(longer) - 1
-        else:
-            lines.append(fit([*alert.label(), (alert.summary(), "plain")], cells))
-    if lines and (left_out := len(alerts) - len(shown)):
-        lines[-1] = spread(lines[-1], [(f" +{left_out} more", "accent")], cells)
+        summary = paragraph(alert.summary(), cells, lead=alert.label())
+        is_whole = len(summary) - 1 <= spare
+        more = f"+{left_out} more" if left_out and alert is shown[-1] else "" if is_whole else "the rest"
+        hint: Line = [(" a ", "strong"), (more, "accent")] if more else []
+        if height == 1:
+            return [spread(_point(alert, cells - width(hint)), hint, cells)]
+        spare -= len(summary) - 1 if is_whole else 0
+        lines += [*(summary if is_whole else [_point(alert, cells)]), _fix_line(alert, cells, hint)]
     return lines
+
+
+def _point(alert: Alert, cells: int) -> Line:
+    """The summary on one line. What the table shows anyway goes first, so that the verb stays."""
+    words = alert.summary()[:1000]
+    for pattern, shorter in ABRIDGEMENTS:
+        if width(alert.label()) + len(words) > cells:
+            words = pattern.sub(shorter, words)
+    return fit([*alert.label(), (words, "plain")], cells)
+
+
+def _fix_line(alert: Alert, cells: int, hint: Line) -> Line:
+    """Code is shown whole or not at all, since half of a line is not safe to paste."""
+    lead: Line = [("fix: ".rjust(len(alert.finding.severity) + 1), "good")]
+    parts = list(fix_parts(alert.finding.fix))
+    advice = parts[0][0] if parts else ""
+    code = parts[1][0] if len(parts) > 1 and parts[1][1] else ""
+    room = cells - width(lead) - width(hint)
+    if code and "\n" not in code and len(code) <= room:
+        said = f"{advice} " if len(advice) + len(code) < room else ""
+        return spread([*lead, (said, "dim"), (code, "accent")], hint, cells)
+    is_cut = bool(code) or len(advice) > room
+    return spread(
+        [*lead, (advice, "dim")], hint or ([(" a ", "strong"), ("the rest", "accent")] if is_cut else []), cells
+    )
 
 
 def in_full(alert: Alert, cells: int) -> Iterator[Passage]:

@@ -1,6 +1,7 @@
 """One GPU in a frame, with gauges and history."""
 
 from gputop.base.units import duration_text, percent_of
+from gputop.model import Activity
 from gputop.view.draw.charts import chart, gauge
 from gputop.view.draw.ink import Ink, Line, amount, fit, gap, inked, joined, spread, width
 from gputop.view.parts import readings
@@ -46,7 +47,7 @@ def gpu_panel(
     return [
         _edge("╭╮", joined([title, readings.status(card)]), _vitals(card), cells, edge),
         *([("│ ", edge), *line, (" │", edge)] for line in body),
-        _edge("╰╯", span, _clocks(card), cells, edge),
+        _edge("╰╯", span, [*_activity(card), *_clocks(card)], cells, edge),
     ]
 
 
@@ -58,12 +59,18 @@ def _edge(corners: str, left: Line, right: list[Line], cells: int, ink: Ink) -> 
 
 
 def _vitals(card: Card) -> list[Line]:
-    gpu = card.gpu
+    gpu, power = card.gpu, readings.power(card.gpu)
     return [
         [] if gpu.temperature_celsius is None else readings.temperature(gpu),
-        [] if gpu.power_watts is None else fit(readings.power(gpu), max(width(readings.power(gpu)), 9), right=True),
+        [] if gpu.power_watts is None else fit(power, max(width(power), 9), right=True),
         [] if gpu.fan_percent is None else [("fan ", "dim"), *amount(gpu.fan_percent, "%")],
     ]
+
+
+def _activity(card: Card) -> list[Line]:
+    activity = card.gpu.activity or Activity()
+    shares = {"SMs": activity.sm_percent, "tensor": activity.tensor_percent, "DRAM": activity.dram_percent}
+    return [[(f"{name} {share:3.0f}%", "dim")] for name, share in shares.items() if share is not None]
 
 
 def _clocks(card: Card) -> list[Line]:
@@ -79,7 +86,7 @@ def _gauges(card: Card, left: int, right: int, heat: bool) -> Line:
         first = _gauge("PWR", gauge(share, left - 9), amount(share, "%"), left)
         second = _gauge("TMP", gauge(gpu.temperature_celsius, right - 10, "accent"), readings.temperature(gpu), right)
     else:
-        first = _gauge("GPU", gauge(gpu.utilization_percent, left - 9), amount(gpu.utilization_percent, "%"), left)
+        first = _gauge("GPU", gauge(gpu.load_percent, left - 9), amount(gpu.load_percent, "%"), left)
         second = _memory_gauge(card, right)
     return [*first, gap(BETWEEN), *second]
 

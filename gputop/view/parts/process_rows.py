@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gputop.base import text
 from gputop.base.commands import short_command
 from gputop.base.units import DAY, HOUR, MIB, MINUTE, scaled
-from gputop.model import Gpu, Process, ProcessKey, Snapshot
+from gputop.model import Gpu, Job, Process, ProcessKey, Snapshot
 from gputop.view.draw.columns import Column, Grid
 from gputop.view.draw.ink import UNKNOWN, Ink, Line, amount
 from gputop.view.parts.readings import inked_processes
@@ -16,17 +16,22 @@ RowKey = tuple[str, int, ProcessKey]
 
 
 class Row(NamedTuple):
-    """One process on one GPU. A `nested` row stands under its MPS server."""
+    """One process on one GPU. `branch` ties it to the line above: its MPS server, or its job."""
 
     snapshot: Snapshot
     gpu: Gpu
     process: Process
     ink: Ink
-    nested: bool = False
+    branch: str = ""
 
     @property
     def key(self) -> RowKey:
         return self.snapshot.host, self.gpu.index, self.process.key
+
+    @property
+    def job(self) -> Job | None:
+        job = self.snapshot.job_of(self.process.pid)
+        return job if job and self.process.pid in job.pids else None
 
     @property
     def age(self) -> float | None:
@@ -57,7 +62,7 @@ def clients_under_servers(rows: Sequence[Row]) -> Iterator[Row]:
         if clients is None:
             others.append(row)
         else:
-            clients.append(row._replace(nested=True))
+            clients.append(row._replace(branch="└ "))
     for row in others:
         yield row
         yield from servers.get((*row.key[:2], row.process.pid), ())
@@ -82,11 +87,12 @@ def process_grid(rows: Sequence[Row], cells: int, *, swatches: bool = True, seve
         textual("USER", 3, lambda row: row.process.user or "-", 12, "plain"),
         Column("GPU MEM", 10, 2, lambda row, _: gpu_memory(row.process.gpu_memory_bytes), right=True),
         Column("SM", 6 if any(row.process.mps_role for row in rows) else 4, 4, _sm, right=True),
-        Column("CPU", 5, 6, lambda row, _: amount(row.process.cpu_percent, "%"), right=True),
+        Column("CPU", 6, 6, lambda row, _: amount(row.process.cpu_percent, "%"), right=True),
+        Column("WORKERS", 9 if any(map(_has_workers, rows)) else 0, 7, _workers, right=True),
         Column("RAM", 8, 10, lambda row, _: host_memory(row.process.host_memory_bytes), right=True),
         Column("TIME", 6, 8, _age, right=True),
         textual("TYPE", 5, lambda row: kind(row.process), 10, "accent"),
-        textual("WITHIN", 7, lambda row: workload(row.process), 20, "plain"),
+        textual("WITHIN", 8, lambda row: workload(row.process), 20, "plain"),
         textual("FRAMEWORK", 9, lambda row: row.process.framework, 12, "dim"),
         Column("COMMAND", 22, 0, _command, widest=1000),
     ]
@@ -95,6 +101,8 @@ def process_grid(rows: Sequence[Row], cells: int, *, swatches: bool = True, seve
 
 def kind(process: Process) -> str | None:
     """Nothing for a plain compute process, as most are."""
+    if process.ended or process.is_stopped:
+        return "ended" if process.ended else "stopped"
     if process.mps_role:
         return f"MPS {process.mps_role}"
     if "graphics" in process.contexts:
@@ -133,6 +141,15 @@ def _sm(row: Row, _: int) -> Line:
     return amount(row.process.sm_percent, "%")
 
 
+def _has_workers(row: Row) -> bool:
+    return bool(row.process.host and row.process.host.workers)
+
+
+def _workers(row: Row, _: int) -> Line:
+    host = row.process.host
+    return [(f"{host.workers}: ", "dim"), *amount(host.workers_cpu_percent, "%")] if host and host.workers else []
+
+
 def _age(row: Row, _: int) -> Line:
     """No seconds, since they would redraw every row every second."""
     if (seconds := row.age) is None:
@@ -145,9 +162,10 @@ def _age(row: Row, _: int) -> Line:
 
 def _command(row: Row, cells: int) -> Line:
     if row.process.command is None:
-        return [(row.process.name, "strong")] if row.process.name else [("(not visible from here)", "dim")]
+        nameless = "(its memory is still held)" if row.process.ended else "(not visible from here)"
+        return [(row.branch, "dim"), (row.process.name, "strong") if row.process.name else (nameless, "dim")]
     name, arguments = _split_command(row.process.command[:1000])
-    return [("└ " if row.nested else "", "dim"), (name, "strong"), (arguments[: 2 * cells], "plain")]
+    return [(row.branch, "dim"), (name, "strong"), (arguments[: 2 * cells], "plain")]
 
 
 @lru_cache(maxsize=512)

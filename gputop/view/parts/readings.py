@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gputop.base.units import MIB, duration_text, percent_of
-from gputop.history import GpuTrack
+from gputop.findings import RULES
+from gputop.history.tracks import GpuTrack
 from gputop.model import NOT_IN_SOURCE, Finding, Gpu, MigDevice, Process
 from gputop.model.availability import Place, looks_free
 from gputop.monitor import Observation
@@ -12,15 +13,6 @@ from gputop.view.draw.charts import FILLED, UNOWNED, Part, bar
 from gputop.view.draw.ink import JOB_INKS, SEVERITY_INKS, UNKNOWN, Ink, Line, amount
 
 WARM_CELSIUS = 85
-FINDING_WORDS = {
-    "hardware-error": "faulty",
-    "tf-memory-hog": "TF hog",
-    "no-headroom": "full",
-    "memory-growth": "filling",
-    "throttling": "slowed",
-    "idle-holder": "idle",
-    "unattributed-memory": "unseen",
-}
 
 
 class Card(NamedTuple):
@@ -44,7 +36,7 @@ class Card(NamedTuple):
 
 def cards_of(observations: Sequence[Observation]) -> list[Card]:
     cards = []
-    for snapshot, history in observations:
+    for snapshot, history, *_ in observations:
         awaited = frozenset(uuid for waiter in snapshot.waiters if not waiter.suspended for uuid in waiter.uuids)
         for gpu in snapshot.gpus:
             findings = tuple(finding for finding in snapshot.findings if gpu.index in finding.gpus)
@@ -83,8 +75,8 @@ def status(card: Card) -> Line:
     if card.mig:
         return _availability(card)
     for finding in card.findings:
-        if finding.severity != "info" and finding.id in FINDING_WORDS:
-            return [(FINDING_WORDS[finding.id], SEVERITY_INKS[finding.severity])]
+        if finding.severity != "info" and finding.id in RULES and RULES[finding.id].word:
+            return [(RULES[finding.id].word, SEVERITY_INKS[finding.severity])]
     if gpu.mig_devices:
         return [("MIG", "accent")]
     if gpu.processes is None and not looks_free(card.place):

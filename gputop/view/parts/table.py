@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from gputop.model import Snapshot
 from gputop.view.draw.ink import Line, fit, inked, spread
-from gputop.view.parts.ordering import Group, Order
+from gputop.view.parts.groups import Entry, line_of
+from gputop.view.parts.ordering import Order
 from gputop.view.parts.process_rows import Row, RowKey, process_grid, rows_of
 from gputop.view.state import moved, scrolled
 
@@ -12,7 +13,7 @@ from gputop.view.state import moved, scrolled
 class ProcessTable:
     def __init__(self, order: Order) -> None:
         self.order = order
-        self.entries: list[Row | Group] = []
+        self.entries: list[Entry] = []
         self._all_rows: list[Row] = []
         self._several_hosts = False
         self._row_lines: list[int] = []
@@ -35,10 +36,8 @@ class ProcessTable:
     def update(self, snapshots: Sequence[Snapshot]) -> None:
         self._all_rows, self._several_hosts = rows_of(snapshots), len(snapshots) > 1
         self.reorder(self.order)
-        if (
-            any(gpu.unavailable.get("processes") == "pending" for s in snapshots for gpu in s.gpus)
-            and not self._position
-        ):
+        is_incomplete = any(gpu.unavailable.get("processes") == "pending" for s in snapshots for gpu in s.gpus)
+        if is_incomplete and not self._position:
             self._key = None  # the first process may be yet to come
 
     def reorder(self, order: Order) -> None:
@@ -85,26 +84,28 @@ class ProcessTable:
         if not self._row_lines:
             return [[(f"No process matches {self.order.search!r}." if self._all_rows else "No processes.", "dim")]]
         cursor = self._row_lines[self._position]
-        with_heading = cursor - (self._height > 1 and isinstance(self.entries[cursor - 1], Group))
-        top = self._top = scrolled(self._top, with_heading, cursor, self._height, len(self.entries))
-        lines = [self._line(entry) for entry in self.entries[top : top + self._height]]
+        top = self._top = scrolled(self._top, *self._kept_in_sight(cursor), self._height, len(self.entries))
+        lines = [line_of(entry, self._grid) for entry in self.entries[top : top + self._height]]
         if has_focus:
             lines[cursor - top] = inked(fit(lines[cursor - top], width), "selected")
         header = self._grid.header(self.order.column, "▼" if self.order.descends else "▲")
         if len(self.entries) > self._height:
-            header = spread(header, [(f" {self._position + 1} of {len(self._row_lines)}", "dim")], width)
+            place = f" {self._position + 1} of {len(self._row_lines)}"
+            header = spread(header, [(place, "dim")], width)
         return [header, *lines][-height:]
 
-    def _line(self, entry: Row | Group) -> Line:
-        if isinstance(entry, Row):
-            return self._grid.row(entry)
-        return self._grid.summary([(entry.title, "accent")], entry.totals())
+    def _kept_in_sight(self, cursor: int) -> tuple[int, int]:
+        """The first and the last line: the selected one, with the notes around it as far as they fit."""
+        rows, position = self._row_lines, self._position
+        after_last_row = rows[position - 1] + 1 if position else 0
+        first = max(after_last_row, cursor - self._height + 1)
+        last = len(self.entries) - 1 if position == len(rows) - 1 else cursor
+        return first, min(last, first + self._height - 1)
 
     def _sort_by(self, heading: str) -> None:
         """The same column again turns the order round."""
-        self.reorder(
-            self.order._replace(column=heading, reversed=heading == self.order.column and not self.order.reversed)
-        )
+        turns = heading == self.order.column and not self.order.reversed
+        self.reorder(self.order._replace(column=heading, reversed=turns))
 
     def _select(self, position: int) -> None:
         self._position = max(min(position, len(self._row_lines) - 1), 0)

@@ -68,13 +68,12 @@ class Timeline:
         bar: Line = []
         for x in range(len(self._bar)):
             has_mark = bisect_left(marks, start + x * seconds) < bisect_left(marks, start + (x + 1.001) * seconds)
-            bar.append(
-                ("█", "accent")
-                if x == here
-                else ("!", "warning")
-                if has_mark
-                else ("─", "accent" if x < here else "dim")
-            )
+            if x == here:
+                bar.append(("█", "accent"))
+            elif has_mark:
+                bar.append(("!", "warning"))
+            else:
+                bar.append(("─", "accent" if x < here else "dim"))
         return [*left, *bar, *right]
 
 

@@ -6,6 +6,7 @@ A line gives the function's signature and how to get its answer. The signature h
     o  an output        S  a text buffer, and then its size      A  a count of words, and then the array
     L  a process list   U  utilization samples                   F  field values
     E  an event         +  opens the library                     -  closes it
+    R  the GPU's recent readings         N, C, M  a new sample of the counters, taking one, their metrics
 
 An answer is bytes, a tuple of them for several outputs, or None for "not supported". Where the function has
 inputs beside its device, it is a dictionary from those to answers.
@@ -99,6 +100,16 @@ def samples(gpu):
     )
 
 
+def recent_readings(gpu):
+    if gpu.utilization is None:
+        return None
+    return {pynvml.NVML_GPU_UTILIZATION_SAMPLES: b"".join(map(uint, gpu.utilization_pattern or [gpu.utilization]))}
+
+
+def counters(gpu):
+    return {getattr(pynvml, f"NVML_GPM_METRIC_{name}"): struct.pack("d", value) for name, value in gpu.counters.items()}
+
+
 def process_list(context, entry_size):
     def entry(listing):
         mig = listing.mig
@@ -144,6 +155,8 @@ SYSTEM = {
     "nvmlDeviceGetHandleByUUID": ("to", lambda driver: handles(driver.devices, "uuid")),
     "nvmlDeviceGetHandleBySerial": ("to", lambda driver: handles(driver.gpus, "serial")),
     "nvmlDeviceGetHandleByPciBusId_v2": ("to", lambda driver: handles(driver.gpus, "bus_id")),
+    "nvmlGpmSampleAlloc": ("N", lambda driver: b""),
+    "nvmlGpmMetricsGet": ("M", lambda driver: b""),
     "nvmlEventSetCreate": ("o", lambda driver: ulong(1)),
     "nvmlEventSetFree": ("_", lambda driver: b""),
     "nvmlEventSetWait": ("_E", lambda driver: b""),
@@ -175,6 +188,11 @@ GPU = {
     "nvmlDeviceGetArchitecture": ("do", lambda gpu: uint(gpu.architecture)),
     "nvmlDeviceGetBrand": ("do", lambda gpu: uint(gpu.brand)),
     "nvmlDeviceGetUtilizationRates": ("do", utilization),
+    "nvmlDeviceGetSamples": ("duR", recent_readings),
+    "nvmlDeviceGetTotalEnergyConsumption": ("do", lambda gpu: ulong(gpu.energy_millijoules)),
+    "nvmlGpmQueryDeviceSupport": ("do", lambda gpu: uint(1) + uint(bool(gpu.counters))),
+    "nvmlGpmSampleGet": ("dC", lambda gpu: b"" if gpu.counters else None),
+    "counters": ("", counters),
     "nvmlDeviceGetEncoderUtilization": ("doo", lambda gpu: uint((gpu.encoder_utilization, 167_000))),
     "nvmlDeviceGetDecoderUtilization": ("doo", lambda gpu: uint((gpu.decoder_utilization, 167_000))),
     "nvmlDeviceGetProcessUtilization": ("dU", samples),

@@ -103,6 +103,9 @@ class Gpu(Device):
     brand: int | None = pynvml.NVML_BRAND_TESLA
     memory_total: int | None = 15 * GIB
     utilization: int | None = 0
+    utilization_pattern: tuple = ()  # the readings of successive fifths of a second, if they differ
+    counters: dict = field(default_factory=dict)  # the end of an NVML_GPM_METRIC_ name: its value
+    energy_millijoules: int | None = 5_000_000
     memory_utilization: int = 0
     encoder_utilization: int | None = 0
     decoder_utilization: int | None = 0

@@ -23,6 +23,10 @@ typedef struct { uint32_t status, delay_microseconds; } Fault;
 typedef struct { uint32_t size; char bytes[]; } Output;
 typedef struct { uint32_t pid; uint64_t time; uint32_t percents[4]; } Sample;
 typedef struct { uint32_t id, scope; int64_t time, latency; uint32_t type, status; uint64_t value; } Field;
+typedef struct { uint64_t time, percent; } Reading;
+typedef struct { uint64_t device, time; } CounterSample;
+typedef struct { uint32_t id, status; double value; char *names[3]; } Metric;
+typedef struct { uint32_t version, count; CounterSample *earlier, *later; Metric metrics[]; } MetricQuery;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static const Table *table;
@@ -95,6 +99,32 @@ static int copy_samples(const Output *list, Sample *samples, uint32_t *capacity,
     return !count ? NOT_FOUND : count > room ? INSUFFICIENT_SIZE : SUCCESS;
 }
 
+/* The driver takes a reading each 200 ms. Here they go round and round a pattern. */
+static int copy_readings(const Output *pattern, uint64_t since, uint32_t *capacity, Reading *readings) {
+    enum { PERIOD = 200000, KEPT = 71 };
+    uint64_t last = microseconds(CLOCK_REALTIME) / PERIOD;
+    uint32_t count = 0, length = pattern->size / sizeof(uint32_t);
+    for (uint64_t tick = last - KEPT + 1; tick <= last; tick++) {
+        if (tick * PERIOD <= since) continue;
+        if (readings && count < *capacity)
+            readings[count] = (Reading){tick * PERIOD, ((const uint32_t *)pattern->bytes)[tick % length]};
+        count++;
+    }
+    *capacity = count;
+    return count ? SUCCESS : NOT_FOUND;
+}
+
+/* Over too short a span, the counters give zeros and call it success. */
+static int copy_metrics(MetricQuery *query) {
+    for (Metric *metric = query->metrics; metric < query->metrics + query->count; metric++) {
+        const Output *output = FIND("counters %lu %u", query->later->device, metric->id);
+        metric->status = output ? SUCCESS : NOT_SUPPORTED;
+        metric->value = 0;
+        if (output && query->later->time - query->earlier->time > 100000) memcpy(&metric->value, output->bytes, 8);
+    }
+    return SUCCESS;
+}
+
 static int copy_fields(const char *call, uint32_t count, Field *fields) {
     enum { UNSIGNED_LONG_LONG = 3 };
     for (Field *field = fields; field < fields + count; field++) {
@@ -128,7 +158,11 @@ static int copy_outputs(const char *call, const Signature *signature, const Argu
         if (*letter == '-') return open_count--, SUCCESS;
         if (*letter == 'F') return copy_fields(call, argument[0], (Field *)argument[1]);
         if (*letter == 'E') return wait_for_event(pointer, argument[1]);
+        if (*letter == 'N') return *(void **)pointer = calloc(1, sizeof(CounterSample)), SUCCESS;
+        if (*letter == 'M') return copy_metrics(pointer);
         if (!output) break;
+        if (*letter == 'C') return *(CounterSample *)pointer = (CounterSample){argument[-1], microseconds(CLOCK_MONOTONIC)}, SUCCESS;
+        if (*letter == 'R') return copy_readings(output, argument[0], (uint32_t *)argument[2], (Reading *)argument[3]);
         if (*letter == 'L') return copy_list(output, pointer, (void *)argument[1]);
         if (*letter == 'U') return copy_samples(output, pointer, (uint32_t *)argument[1], argument[2]);
         if (*letter == 'S' && output->size > (uint32_t)argument[1]) return INSUFFICIENT_SIZE;

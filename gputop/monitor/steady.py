@@ -3,18 +3,9 @@
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from gputop.findings import worst_first
+from gputop.findings import RULES, worst_first
+from gputop.findings.trends import memory_growth
 from gputop.model import Finding, Snapshot
-
-# For how many snapshots a finding must hold before it is shown, and must fail in a row before it goes.
-# Memory and the process lists are not read at the same instant, CPU time dips, and clock events come and go.
-ROUNDS = {
-    "throttling": (3, 6),
-    "cpu-fallback": (2, 5),
-    "unattributed-memory": (2, 2),
-    "no-headroom": (2, 2),
-    "stray-context": (3, 2),
-}
 
 
 class _Record(NamedTuple):
@@ -28,21 +19,21 @@ class Steadiness:
     """For one host. What its first snapshot finds is shown at once, since there may be no second."""
 
     def __init__(self, rounds_per_growth_slice: int = 1) -> None:
-        self._rounds = {**ROUNDS, "memory-growth": (1, rounds_per_growth_slice)}
+        self._rounds = {name: rule.rounds for name, rule in RULES.items()}
+        self._rounds[memory_growth.id] = 1, rounds_per_growth_slice
         self._records: dict[Hashable, _Record] | None = None
 
     def apply(self, found: Sequence[Finding], snapshot: Snapshot) -> tuple[Finding, ...]:
         before = self._records
         records: dict[Hashable, _Record] = {}
         for finding in found:
-            subject = (finding.id, finding.pid or finding.gpus)
-            old = (before or {}).get(subject)
+            old = (before or {}).get(finding.key)
             held = old.held + 1 if old else 1
-            is_shown = before is None or bool(old and old.is_shown) or held >= self._rounds.get(finding.id, (1, 1))[0]
-            records[subject] = _Record(finding, held, 0, is_shown)
+            is_shown = before is None or bool(old and old.is_shown) or held >= self._rounds[finding.id][0]
+            records[finding.key] = _Record(finding, held, 0, is_shown)
         for key, old in (before or {}).items():
             # One miss does not undo the count toward showing it.
-            lingers = old.failed + 1 < (self._rounds.get(old.finding.id, (1, 1))[1] if old.is_shown else 2)
+            lingers = old.failed + 1 < (self._rounds[old.finding.id][1] if old.is_shown else 2)
             if key not in records and lingers and _subject_remains(old.finding, snapshot):
                 records[key] = old._replace(failed=old.failed + 1)
         self._records = records

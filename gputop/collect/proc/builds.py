@@ -1,0 +1,72 @@
+"""What a framework's own files say about its build. Its mapped libraries cannot: two CUDA runtimes may be loaded."""
+
+import os
+import re
+import stat
+from contextlib import suppress
+from typing import NamedTuple
+
+DISTRIBUTIONS = {"pytorch": "torch", "tensorflow": "tensorflow|tf_nightly", "jax": "jaxlib"}
+RECORDS = {"pytorch": "version.py", "tensorflow": "python/platform/build_info.py"}
+IS_CUDA_BUILD = re.compile(rb"\bis_cuda_build\W{1,9}(True|False)")
+CUDA_VERSION = re.compile(rb"(?m)(?:^cuda(?::[^=\n]{0,40})?|\bcuda_version(?:_number)?)\W{1,9}(\d[\d.]{0,11})")
+CUDA_REQUIREMENT = re.compile(
+    rb"(?m)^Requires-Dist: nvidia[-_](?:cuda[-_]runtime|cublas)(?:[-_]cu|[ (<>=~]{1,4})(\d\d)"
+)
+MOST_BYTES = 1 << 15
+MOST_KEPT = 256
+
+
+class Build(NamedTuple):
+    version: str | None = None
+    is_cuda_build: bool | None = None
+    cuda_version: str | None = None
+
+
+_builds: dict[tuple[object, ...], Build] = {}
+
+
+def build_of(framework: str, folder: str) -> Build:
+    """`folder` is the package's. Many jobs share one, which is read once."""
+    try:
+        status = os.stat(folder)
+    except OSError:
+        return Build()
+    identity = framework, status.st_dev, status.st_ino, status.st_mtime_ns
+    if (build := _builds.get(identity)) is None:
+        if len(_builds) > MOST_KEPT:
+            _builds.clear()
+        build = _builds[identity] = _read(framework, folder)
+    return build
+
+
+def _read(framework: str, folder: str) -> Build:
+    version, metadata = _distribution(framework, os.path.dirname(folder))
+    record = _start_of_file(f"{folder}/{RECORDS[framework]}") if framework in RECORDS else b""
+    is_cuda_build = IS_CUDA_BUILD.search(record)
+    cuda_version = CUDA_VERSION.search(record) or CUDA_REQUIREMENT.search(metadata)
+    if is_cuda_build and is_cuda_build[1] == b"False":
+        return Build(version, is_cuda_build=False)
+    return Build(version, True if is_cuda_build else None, cuda_version[1].decode() if cuda_version else None)
+
+
+def _distribution(framework: str, site_packages: str) -> tuple[str | None, bytes]:
+    """Its version, and the start of its metadata."""
+    pattern = re.compile(rf"(?:{DISTRIBUTIONS[framework]})(?:_cpu|_gpu)?-(\d[\w.+]*)\.dist-info", re.ASCII)
+    with suppress(OSError):
+        for entry in os.listdir(site_packages):
+            if match := pattern.fullmatch(entry):
+                return match[1], _start_of_file(f"{site_packages}/{entry}/METADATA")
+    return None, b""
+
+
+def _start_of_file(path: str) -> bytes:
+    """The path is another person's choice: it may be endless, a pipe, or a device that minds being opened."""
+    with suppress(OSError):
+        if stat.S_ISREG(os.lstat(path).st_mode):
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW | os.O_NOCTTY)
+            try:
+                return os.read(descriptor, MOST_BYTES)
+            finally:
+                os.close(descriptor)
+    return b""

@@ -1,0 +1,163 @@
+"""The CPU's side of each process on a GPU. All of it is open to any user, but for storage traffic."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from gputop.collect.proc import procfs
+from gputop.collect.proc.cgroups import CpuQuotas
+from gputop.collect.proc.procfs import TICKS_PER_SECOND, Stat
+from gputop.collect.proc.tree import ProcessTree
+from gputop.model import HostSide
+
+FLAT_OUT_CORES = 0.8
+UNEXPLAINED_SHARE, UNEXPLAINED_SECONDS = 0.1, 2.5 / TICKS_PER_SECOND
+
+
+class Totals(NamedTuple):
+    """Counts that only rise. Each rate is the difference of two, under the name that it has in `HostSide`."""
+
+    main_thread_percent: float | None
+    main_thread_wakeups_per_second: float | None
+    workers_cpu_percent: float
+    cpu_wait_percent: float | None
+    read_bytes_per_second: int | None
+    written_bytes_per_second: int | None
+
+
+class HostSides:
+    """Renews its readings with each new tree of processes, and repeats them in between."""
+
+    def __init__(self, *, rates: bool) -> None:
+        self._wants_rates = rates
+        self._tree: ProcessTree | None = None
+        self._meters: dict[tuple[int, int], _Meter] = {}
+
+    def read(self, stats: Mapping[int, Stat], tree: ProcessTree) -> dict[int, dict[str, Any]]:
+        """Fields of `Process`, for each living process on a GPU."""
+        is_renewal, self._tree = tree is not self._tree, tree
+        quotas = CpuQuotas()
+        known, self._meters = self._meters, {}
+        facts = {}
+        for pid, stat in stats.items():
+            meter = known.get((pid, stat.start_ticks))
+            if meter is None or is_renewal:
+                meter = meter or _Meter(pid)
+                workers = {worker: tree.stats[worker] for worker in sorted(tree.descendants(pid, without=stats))}
+                meter.renew(stat, workers, quotas, tree.time if self._wants_rates and is_renewal else None)
+            if meter.host.state != stat.thread_state:
+                meter.host = replace(meter.host, state=stat.thread_state)
+            self._meters[pid, stat.start_ticks] = meter
+            facts[pid] = {"host": meter.host, "worker_pids": meter.worker_pids}
+        return facts
+
+
+class _Meter:
+    """One process with its workers."""
+
+    host: HostSide
+    worker_pids: tuple[int, ...]
+
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        self._before: tuple[float, Totals, Mapping[int, Stat]] | None = None
+        self._threads: dict[tuple[int, int], _Threads] = {}
+        self._waited_seconds = 0.0
+
+    def renew(self, stat: Stat, workers: Mapping[int, Stat], quotas: CpuQuotas, time: float | None) -> None:
+        """With no `time`, there are no rates."""
+        self.worker_pids = tuple(workers)
+        self.host = HostSide(
+            state=stat.thread_state,
+            workers=len(workers),
+            workers_on_disk=sum(worker.thread_state == "disk" for worker in workers.values()),
+            cpus_allowed=_cpus_allowed(self._pid),
+            cpu_quota=quotas.of(self._pid),
+            **({} if time is None else self._rates(stat, workers, time)),
+        )
+
+    def _rates(self, stat: Stat, workers: Mapping[int, Stat], time: float) -> dict[str, Any]:
+        totals = self._totals(stat, workers)
+        before, self._before = self._before, (time, totals, workers)
+        if before is None:
+            return {}
+        then, earlier_totals, earlier_workers = before
+        seconds = time - then
+        rates: dict[str, Any] = {}
+        for name, total, earlier in zip(Totals._fields, totals, earlier_totals, strict=True):
+            # A total falls when a worker leaves with its counts, and then tells nothing.
+            if total is not None and earlier is not None and total >= earlier:
+                rates[name] = round((total - earlier) / seconds, None if "bytes" in name else 1)
+        ticks = (worker.cpu_ticks_since(earlier_workers.get(pid)) for pid, worker in workers.items())
+        rates["workers_busy"] = sum(count >= FLAT_OUT_CORES * seconds * TICKS_PER_SECOND for count in ticks)
+        return rates
+
+    def _totals(self, stat: Stat, workers: Mapping[int, Stat]) -> Totals:
+        """The counts of a worker that has ended pass to its parent, so workers that come and go lose nothing."""
+        main_thread = procfs.stat(self._pid, thread=self._pid) if stat.threads > 1 else stat
+        worker_ticks = stat.reaped_ticks + sum(each.cpu_ticks + each.reaped_ticks for each in workers.values())
+        waited = self._waited({self._pid: stat, **workers})
+        read, written = _storage_bytes(self._pid, workers)
+        return Totals(
+            main_thread_percent=main_thread and 100 * main_thread.cpu_ticks / TICKS_PER_SECOND,
+            main_thread_wakeups_per_second=procfs.number(procfs.read(self._pid, "status"), b"voluntary_ctxt_switches"),
+            workers_cpu_percent=100 * worker_ticks / TICKS_PER_SECOND,
+            cpu_wait_percent=None if waited is None else 100 * waited,
+            read_bytes_per_second=read,
+            written_bytes_per_second=written,
+        )
+
+    def _waited(self, family: Mapping[int, Stat]) -> float | None:
+        if not procfs.has_schedstat():
+            return None
+        known, self._threads = self._threads, {}
+        for pid, stat in family.items():
+            threads = self._threads[pid, stat.start_ticks] = known.get((pid, stat.start_ticks)) or _Threads(pid)
+            self._waited_seconds += threads.newly_waited(stat)
+        return self._waited_seconds
+
+
+class _Threads:
+    """Most of a job's hundred threads sleep. So only those that ran last time are read, while they explain its CPU."""
+
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        self._ticks: int | None = None
+        self._times: dict[int, tuple[float, float]] = {}
+        self._active: list[int] = []
+
+    def newly_waited(self, stat: Stat) -> float:
+        """Seconds without a core since the last call, over all its threads."""
+        used = None if self._ticks is None else (stat.cpu_ticks - self._ticks) / TICKS_PER_SECOND
+        self._ticks = stat.cpu_ticks
+        times = self._read(self._active)
+        is_explained = used is not None and self._gain(times, 0) >= used * (1 - UNEXPLAINED_SHARE) - UNEXPLAINED_SECONDS
+        if not is_explained:
+            times = self._read(procfs.thread_ids(self._pid) if stat.threads > 1 else [self._pid])
+        waited = self._gain(times, 1)
+        changed = [thread for thread in times if times[thread] != self._times.get(thread)]
+        self._active = [self._pid] if used is None else changed
+        self._times = self._times | times if is_explained else times
+        return waited
+
+    def _read(self, threads: Iterable[int]) -> dict[int, tuple[float, float]]:
+        return {thread: times for thread in threads if (times := procfs.run_and_wait_seconds(self._pid, thread))}
+
+    def _gain(self, times: Mapping[int, tuple[float, float]], column: int) -> float:
+        return sum(max(now[column] - self._times.get(thread, (0, 0))[column], 0) for thread, now in times.items())
+
+
+def _storage_bytes(pid: int, workers: Iterable[int]) -> tuple[int | None, int | None]:
+    if (own := procfs.read(pid, "io")) is None:
+        return None, None
+    files = [own, *(procfs.read(worker, "io") for worker in workers)]
+    read, written = (sum(procfs.number(file, key) or 0 for file in files) for key in (b"read_bytes", b"write_bytes"))
+    return read, written
+
+
+def _cpus_allowed(pid: int) -> int | None:
+    with suppress(OSError):
+        return len(os.sched_getaffinity(pid))
+    return None

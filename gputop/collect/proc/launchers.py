@@ -1,0 +1,50 @@
+"""Which process started this one as a part of one job."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from gputop.base import commands
+from gputop.collect.proc import procfs
+
+RANK_SETTINGS = ("RANK", "LOCAL_RANK", "SLURM_PROCID")
+MOST_WRAPPERS = 3
+
+
+def launch_facts(parent: int, arguments: list[str], settings: Mapping[str, str]) -> dict[str, Any]:
+    """Fields of `Process`."""
+    ranks = (settings[name].strip() for name in RANK_SETTINGS if name in settings)
+    rank = next((int(text) for text in ranks if text.isdecimal() and len(text) < 10), None)
+    launcher = _launcher(parent, arguments, settings)
+    return {"rank": rank, "launcher_pid": launcher, "launcher_name": launcher and _name(launcher)}
+
+
+def is_never_part_of_a_job(pid: int) -> bool:
+    """A shell, a notebook server or a scheduler's daemon outlives the jobs that it starts, and starts others."""
+    stat, arguments = procfs.stat(pid), procfs.arguments(pid)
+    return pid <= 1 or stat is None or not arguments or commands.hosts_jobs(commands.job_name(arguments))
+
+
+def _launcher(parent: int, arguments: list[str], settings: Mapping[str, str]) -> int | None:
+    # Every process of a Slurm step has SLURM_PROCID, so that says nothing of its parent.
+    is_rank = "RANK" in settings or "LOCAL_RANK" in settings or "--multiprocessing-fork" in arguments
+    parents = procfs.arguments(parent)
+    name = commands.job_name(parents)
+    if commands.is_shell(name):
+        return _launcher_behind_wrappers(parent)
+    is_fork = parents[1:] == arguments[1:] and name == commands.job_name(arguments)
+    if (is_rank or is_fork or name in commands.LAUNCHERS) and not is_never_part_of_a_job(parent):
+        return parent
+    return None
+
+
+def _launcher_behind_wrappers(shell: int) -> int | None:
+    """As in `mpirun bind.sh python train.py`."""
+    for depth, pid in enumerate(procfs.lineage(shell)):
+        name = commands.job_name(procfs.arguments(pid))
+        if not commands.is_shell(name) or depth >= MOST_WRAPPERS:
+            return pid if name in commands.LAUNCHERS and pid > 1 else None
+    return None
+
+
+def _name(pid: int) -> str:
+    return commands.safe_name(procfs.arguments(pid))

@@ -1,0 +1,38 @@
+"""All processes at one moment, and who descends from whom."""
+
+import os
+import time
+from collections.abc import Container, Iterator, Mapping
+
+from gputop.collect.proc import procfs
+from gputop.collect.proc.procfs import Stat
+
+KERNEL_THREADS = 2  # their parent's pid
+
+
+class ProcessTree:
+    def __init__(self, fresh: Mapping[int, Stat], before: "ProcessTree | None" = None) -> None:
+        """What is in `fresh` has just been read, and is not read again. Nor are the kernel's threads of `before`."""
+        self.time = time.monotonic()
+        self.stats: dict[int, Stat] = {}
+        self._children: dict[int, list[int]] = {}
+        earlier = before.stats if before else {}
+        for pid in (int(name) for name in os.listdir("/proc") if name.isdecimal()):
+            known = earlier.get(pid)
+            stat = known if known and known.parent_pid == KERNEL_THREADS else fresh.get(pid) or procfs.stat(pid)
+            if stat:
+                self.stats[pid] = stat
+                self._children.setdefault(stat.parent_pid, []).append(pid)
+
+    def children(self, pid: int) -> list[int]:
+        return self._children.get(pid, [])
+
+    def descendants(self, pid: int, without: Container[int] = ()) -> Iterator[int]:
+        """The living ones, less those in `without` and all that descend from them."""
+        parents, seen = [pid], {pid}  # a pid that was used again during the walk could close a circle
+        while parents:
+            for child in self.children(parents.pop()):
+                if child not in without and child not in seen and not self.stats[child].has_ended:
+                    seen.add(child)
+                    parents.append(child)
+                    yield child

@@ -1,0 +1,118 @@
+"""Memory that stays taken with no work to show for it: by a job that is dead, suspended or out of sight."""
+
+from collections.abc import Iterator, Sequence
+
+from gputop.base.text import listed
+from gputop.base.units import mebibytes
+from gputop.findings.pools import Holding, about, holdings, sizes_text, where_held, whose
+from gputop.findings.rule import Limits, rule
+from gputop.findings.wording import step, steps, who
+from gputop.history import History
+from gputop.model import Finding, Process, Snapshot
+from gputop.model.availability import has_system_managed_memory, unexplained_bytes
+
+MOST_NAMED = 8
+ASK_ROOT = step("On the host, root can list every holder:", "sudo fuser -v /dev/nvidia*")
+NO_SUSPECT = "No process that you may look into has /dev/nvidia* open without being listed."
+
+
+@rule("orphaned-memory", word="orphan", rounds=(3, 1))
+def orphaned_memory(snapshot: Snapshot, history: History, limits: Limits) -> Iterator[Finding]:
+    """The driver frees a job's memory only when the last copy of its device files is closed."""
+    for held in holdings(snapshot, lambda holding: holding.process.ended):
+        dead, suspects = held[0].process, _suspects(snapshot)
+        its_own = [suspect for suspect in suspects if _was_worker_of(suspect, dead)]
+        yield Finding(
+            id=orphaned_memory.id,
+            severity="warning",
+            confidence="certain" if its_own else "likely",
+            **about(held),
+            summary=f"{who(dead)} has ended, but still holds {sizes_text(held)} of {where_held(held)}.",
+            evidence=(
+                "The driver lists this pid, and the process is gone.",
+                "A child that a job forked, such as a loader's worker, keeps the job's memory for as long as it lives.",
+                f"Its workers live on: {_named(its_own)}." if its_own else _about_suspects(suspects),
+            ),
+            fix=step("End the workers that it left:", _kill(its_own)) if its_own else _find_the_holder(suspects),
+        )
+
+
+def _was_worker_of(suspect: Process, dead: Process) -> bool:
+    """The user and the name guard against a pid that has been used again."""
+    return suspect.pid in (dead.worker_pids or ()) and (suspect.uid, suspect.name) == (dead.uid, dead.name)
+
+
+@rule("unattributed-memory", word="unseen", rounds=(2, 2))
+def unattributed_memory(snapshot: Snapshot, history: History, limits: Limits) -> Iterator[Finding]:
+    for gpu in snapshot.gpus:
+        if (size := unexplained_bytes(gpu)) and not has_system_managed_memory(gpu):
+            used, suspects = gpu.memory_used_bytes or 0, _suspects(snapshot)
+            yield Finding(
+                id=unattributed_memory.id,
+                severity="warning",
+                confidence="certain",
+                gpus=(gpu.index,),
+                summary=f"{mebibytes(size)} of GPU {gpu.index} are used by no process that can be seen from here.",
+                evidence=(
+                    f"{mebibytes(used)} are used, and the listed processes hold {mebibytes(used - size)}.",
+                    "The holder may be in another container, or be a child that has outlived its job and keeps the "
+                    "dead parent's memory alive.",
+                    # Only a host's own snapshot, which has its load too, has looked at open files.
+                    *([_about_suspects(suspects)] if suspects or snapshot.system else []),
+                ),
+                fix=steps(_find_the_holder(suspects), "A container sees the processes of others only with --pid=host."),
+            )
+
+
+def _suspects(snapshot: Snapshot) -> list[Process]:
+    return [each.process for each in snapshot.bystanders if each.holds_gpu_files and not each.gpu_relative_pid]
+
+
+def _about_suspects(suspects: Sequence[Process]) -> str:
+    return f"Suspects, which have /dev/nvidia* open and are on no list: {_named(suspects)}." if suspects else NO_SUSPECT
+
+
+def _named(processes: Sequence[Process]) -> str:
+    more = [f"{len(processes) - MOST_NAMED} more"] if len(processes) > MOST_NAMED else []
+    return listed([*map(who, processes[:MOST_NAMED]), *more])
+
+
+def _find_the_holder(suspects: Sequence[Process]) -> str:
+    """An open file alone proves nothing, so no line ends a suspect unseen."""
+    if not suspects:
+        return ASK_ROOT
+    pids = ",".join(str(process.pid) for process in suspects)
+    return steps(step("See which suspect is a leftover, and end that one with `kill`:", f"ps -f -p {pids}"), ASK_ROOT)
+
+
+def _kill(processes: Sequence[Process], option: str = "") -> str:
+    return " ".join(filter(None, ["kill", option, *(str(process.pid) for process in processes)]))
+
+
+@rule("job-stopped", word="stopped", rounds=(2, 1))
+def job_stopped(snapshot: Snapshot, history: History, limits: Limits) -> Iterator[Finding]:
+    for held in holdings(snapshot, _is_suspended):
+        stopped = list({holding.process.pid: holding.process for holding in held}.values())
+        job = snapshot.job_of(stopped[0].pid)
+        assert job
+        # Ctrl-Z stops the launcher and the workers too, and to continue one that runs does no harm.
+        pids = dict.fromkeys(filter(None, [job.launcher_pid, *job.pids, *job.worker_pids]))
+        yield Finding(
+            id=job_stopped.id,
+            severity="warning",
+            confidence="certain",
+            **about(held),
+            summary=f"{whose(held)} is suspended, and keeps {sizes_text(held)} of {where_held(held)}.",
+            evidence=(
+                "Ctrl-Z, SIGSTOP or a debugger has stopped it. That frees no memory, as Ctrl-C would.",
+                *(["The other ranks of its job will wait for it."] if len(stopped) < len(job.pids) else []),
+            ),
+            fix=steps(
+                step("Type `fg` in its shell, or let it go on from here:", f"kill -CONT {' '.join(map(str, pids))}"),
+                "To end it, continue it too: a suspended job does not act on SIGTERM until then.",
+            ),
+        )
+
+
+def _is_suspended(holding: Holding) -> bool:
+    return holding.process.is_stopped and holding.process.computes and holding.process.mps_role != "server"

@@ -1,0 +1,47 @@
+"""One reading over time, kept small enough to have one for every process."""
+
+from typing import NamedTuple
+
+GAP = 255
+TRACE_STEPS = 300
+
+Trace = bytes
+"""One value from 0 to 100 for each step of time, oldest first, or GAP."""
+
+
+class Summary(NamedTuple):
+    """A stretch of a trace. `gap_seconds` is the part of it with no reading."""
+
+    mean: float | None
+    peak: float | None
+    gap_seconds: float
+
+
+class Advance(NamedTuple):
+    """How far the clock has moved with one snapshot. A step that unbroken watching skips is no gap."""
+
+    new_steps: int
+    samples_in_step: int
+    is_unbroken: bool
+
+    def add(self, trace: Trace, value: float | None) -> Trace:
+        """The last value is the mean of its step so far."""
+        level = GAP if value is None else min(max(round(value), 0), 100)
+        if not trace:
+            return bytes([level])
+        if self.new_steps:
+            skipped = [level if self.is_unbroken and self.new_steps <= 2 else GAP] * (self.new_steps - 1)
+            return (trace + bytes([*skipped, level]))[-TRACE_STEPS:]
+        if level in (GAP, trace[-1]):
+            return trace
+        mean = level if trace[-1] == GAP else trace[-1] + (level - trace[-1]) / self.samples_in_step
+        return trace[:-1] + bytes([round(mean)])
+
+
+def summary(trace: Trace, step_seconds: float, seconds: float) -> Summary:
+    """Of its last `seconds`."""
+    steps = max(round(seconds / step_seconds), 1)
+    known = trace[-steps:].replace(bytes([GAP]), b"")
+    return Summary(
+        sum(known) / len(known) if known else None, max(known, default=None), (steps - len(known)) * step_seconds
+    )

@@ -1,0 +1,84 @@
+"""What is remembered of one GPU, and of one process on it."""
+
+from typing import NamedTuple
+
+from gputop.base.units import percent_of
+from gputop.history.traces import Advance, Trace
+from gputop.model import Gpu, Process
+from gputop.model.availability import has_unexplained_work
+
+SIZES_PER_WINDOW = 40
+LEAP_SHARE = 0.1
+
+
+class GpuTrack(NamedTuple):
+    utilization: Trace = b""
+    memory: Trace = b""
+    power: Trace = b""
+    temperature: Trace = b""
+
+
+class Plateau(NamedTuple):
+    """Since when a process has held about so much, and the ids of the findings that it had on getting there."""
+
+    since: float
+    size: int
+    findings: frozenset[str] = frozenset()
+
+
+class ProcessTrack(NamedTuple):
+    """`sizes` are the times at which its memory changed, with the new size. Both cover only unbroken watching."""
+
+    sm: Trace = b""
+    memory: Trace = b""
+    idle_since: float | None = None
+    sizes: tuple[tuple[float, int], ...] = ()
+    plateau: Plateau | None = None
+
+
+class Tick(NamedTuple):
+    """Moves tracks on by one snapshot."""
+
+    now: float
+    growth_window: float
+    advance: Advance
+
+    def gpu(self, track: GpuTrack, gpu: Gpu) -> GpuTrack:
+        values = (
+            gpu.load_percent,
+            percent_of(gpu.memory_used_bytes, gpu.memory_total_bytes),
+            percent_of(gpu.power_watts, gpu.power_limit_watts),
+            gpu.temperature_celsius,
+        )
+        fresh = (None,) * len(values) if gpu.reading_age_seconds else values
+        return GpuTrack(*map(self.advance.add, track, fresh))
+
+    def process(self, track: ProcessTrack, gpu: Gpu, process: Process) -> ProcessTrack:
+        idle_since, sizes = (track.idle_since, track.sizes) if self.advance.is_unbroken else (None, ())
+        size, is_fresh = process.gpu_memory_bytes, not gpu.reading_age_seconds
+        return ProcessTrack(
+            self.advance.add(track.sm, process.sm_percent if is_fresh else None),
+            self.advance.add(track.memory, percent_of(size, gpu.memory_total_bytes) if is_fresh else None),
+            (idle_since or self.now) if _is_measured_idle(gpu, process) else None,
+            self._sizes(sizes, size),
+            self._plateau(track.plateau, size),
+        )
+
+    def _sizes(self, sizes: tuple[tuple[float, int], ...], size: int | None) -> tuple[tuple[float, int], ...]:
+        if size is None:
+            return ()
+        if sizes and (size == sizes[-1][1] or self.now - sizes[-1][0] < self.growth_window / SIZES_PER_WINDOW):
+            return sizes
+        return (*sizes[-SIZES_PER_WINDOW - 1 :], (self.now, size))
+
+    def _plateau(self, plateau: Plateau | None, size: int | None) -> Plateau | None:
+        if size is None or (plateau and abs(size - plateau.size) <= LEAP_SHARE * plateau.size):
+            return plateau
+        return Plateau(self.now, size)
+
+
+def _is_measured_idle(gpu: Gpu, process: Process) -> bool:
+    """MPS muddles who works, and a busy GPU with no busy process has samples that cannot be trusted."""
+    if process.sm_percent != 0 or process.mps_role or not process.computes or gpu.reading_age_seconds:
+        return False
+    return not has_unexplained_work(gpu)

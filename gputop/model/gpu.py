@@ -1,0 +1,166 @@
+"""A GPU, and each of its readings."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from gputop.model.fields import (
+    ANSWER,
+    BYTES,
+    CELSIUS,
+    COUNT,
+    FAN_PERCENT,
+    JOULES,
+    LINK_SIZE,
+    MEGAHERTZ,
+    PERCENT,
+    RATE,
+    SWITCH,
+    TEXT,
+    WATTS,
+    WORDS,
+    Readings,
+    reading,
+)
+from gputop.model.process import Process
+
+NOT_IN_SOURCE = "not-in-source"
+GENERATIONS = {
+    "Kepler": 3, "Maxwell": 5, "Pascal": 6, "Volta": 7, "Turing": 7, "Ampere": 8, "Ada Lovelace": 8, "Hopper": 9,
+    "Blackwell": 10,
+}  # fmt: skip
+
+GpuState = Literal["ok", "lost", "unresponsive"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Claimant:
+    """Who holds a GPU through gputop. `memory_bytes` is None for the whole, and `taken_bytes` is in use so far."""
+
+    pid: int
+    user: str | None = None
+    name: str | None = None
+    mig_uuid: str | None = None
+    memory_bytes: int | None = None
+    taken_bytes: int = 0
+
+
+class Traffic(NamedTuple):
+    """The readings of a GPU's links, which are taken together."""
+
+    pcie_sent_bytes_per_second: int | None = None
+    pcie_received_bytes_per_second: int | None = None
+    nvlink_sent_bytes_per_second: int | None = None
+    nvlink_received_bytes_per_second: int | None = None
+
+
+# A declaration reads best on one line.
+# ruff: noqa: E501
+# fmt: off
+@dataclass(frozen=True, kw_only=True)
+class MigDevice(Readings):
+    """A part of a GPU. Its processes are in the parent's list."""
+
+    index: int | None = None
+    uuid: str | None = None
+    profile: str | None = None
+    gpu_instance_id: int | None = None
+    compute_instance_id: int | None = None
+    memory_total_bytes: int | None = reading("Memory total", BYTES, "All memory of its GPU instance.")
+    memory_used_bytes: int | None = reading("Memory used", BYTES, "Memory in use in its GPU instance.")
+    memory_free_bytes: int | None = reading("Memory free", BYTES, "What a new job could have there.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Activity(Readings):
+    """The performance counters of a whole card, over the last interval. Most cards have none."""
+
+    engine_percent: float | None = reading("Engine active", PERCENT, "Share of time in which the compute engine worked. Copies do not count.")
+    sm_percent: float | None = reading("SMs active", PERCENT, "Mean share of the compute units that had work.")
+    occupancy_percent: float | None = reading("Occupancy", PERCENT, "Mean share of the warp slots that were filled.")
+    tensor_percent: float | None = reading("Tensor cores", PERCENT, "Share of cycles in which the tensor cores worked.")
+    fp32_percent: float | None = reading("fp32 units", PERCENT, "Share of cycles in which the plain fp32 units worked.")
+    fp64_percent: float | None = reading("fp64 units", PERCENT, "Share of cycles in which the plain fp64 units worked.")
+    dram_percent: float | None = reading("Memory bandwidth", PERCENT, "Share of the memory's bandwidth that was used.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gpu(Readings):
+    """One card. `unavailable` gives the reason for each field that is None."""
+
+    index: int
+    uuid: str | None = reading("UUID", TEXT, "Names this card for good, unlike its index.", "fixed")
+    name: str | None = reading("Name", TEXT, "The product's name.", "fixed")
+    bus_id: str | None = reading("Bus id", TEXT, "Its PCI address.", "fixed")
+    compute_capability: str | None = reading("Compute capability", TEXT, "The chip's generation: 7.0 is Volta.", "fixed")
+    architecture: str | None = reading("Architecture", TEXT, "The name of the chip's generation.", "fixed")
+    state: GpuState = "ok"
+    reading_age_seconds: float = 0
+    busy_percent: float | None = reading("Busy", PERCENT, "Share of the whole last interval in which any kernel ran.")
+    utilization_percent: float | None = reading("Last utilization", PERCENT, "Share of time in which any kernel ran, in the driver's last reading.")
+    memory_bus_percent: float | None = reading("Memory bus", PERCENT, "Share of time in which memory was read or written.")
+    encoder_percent: float | None = reading("Video encoder", PERCENT, "Share of time in which the video encoder worked.", "slow")
+    decoder_percent: float | None = reading("Video decoder", PERCENT, "Share of time in which the video decoder worked.", "slow")
+    temperature_celsius: float | None = reading("Temperature", CELSIUS, "The chip's temperature.")
+    power_watts: float | None = reading("Power", WATTS, "What the board draws.")
+    power_limit_watts: float | None = reading("Power limit", WATTS, "The draw at which the clocks are lowered.", "slow")
+    energy_joules: float | None = reading("Energy", JOULES, "What the board has used since the driver was loaded.", "costly", counter=True)
+    fan_percent: float | None = reading("Fan", FAN_PERCENT, "The fan's speed, which can pass its nominal top.", "slow")
+    memory_total_bytes: int | None = reading("Memory total", BYTES, "All memory: used, free and reserved.")
+    memory_used_bytes: int | None = reading("Memory used", BYTES, "Memory in use, less the driver's reserve.")
+    memory_free_bytes: int | None = reading("Memory free", BYTES, "What a new job could have.")
+    memory_reserved_bytes: int | None = reading("Memory reserved", BYTES, "What the driver keeps for itself.")
+    memory_unattributed_bytes: int | None = reading("Unattributed", BYTES, "Used memory that no listed process holds.")
+    sm_clock_mhz: int | None = reading("SM clock", MEGAHERTZ, "The clock of the compute units.")
+    sm_clock_max_mhz: int | None = reading("SM clock, top", MEGAHERTZ, "The highest clock of the compute units.", "fixed")
+    memory_clock_mhz: int | None = reading("Memory clock", MEGAHERTZ, "The clock of the memory.", "slow")
+    performance_state: str | None = reading("Performance state", TEXT, "From P0, the fastest, to P15.", "slow")
+    clock_event_reasons: tuple[str, ...] | None = reading("Clocks held by", WORDS, "Why the clocks are below their top.")
+    compute_mode: str | None = reading("Compute mode", TEXT, "Whether it is shared (default), for one process (exclusive) or prohibited.", "slow")
+    ecc_corrected_errors: int | None = reading("ECC corrected", COUNT, "Memory errors mended since the driver was loaded.", "slow", counter=True)
+    ecc_uncorrected_errors: int | None = reading("ECC uncorrected", COUNT, "Memory errors not mended since the driver was loaded.", "slow", counter=True)
+    row_remap_pending: bool | None = reading("Row remap pending", ANSWER, "Whether a faulty row of memory waits for a reset to be set aside.", "slow")
+    row_remap_failed: bool | None = reading("Row remap failed", ANSWER, "Whether a faulty row of memory could not be set aside.", "slow")
+    page_retirement_pending: bool | None = reading("Retirement pending", ANSWER, "Whether a faulty page waits for a reset to be set aside.", "slow")
+    xids: tuple[int, ...] | None = reading("Xid events", WORDS, "The driver's fault codes of the last hour, since gputop started.", "slow")
+    pcie_generation: int | None = reading("PCIe generation", LINK_SIZE, "The link's generation now. An idle card lowers it.", "slow")
+    pcie_generation_max: int | None = reading("PCIe generation, top", LINK_SIZE, "The best generation of card and slot.", "fixed")
+    pcie_width: int | None = reading("PCIe lanes", LINK_SIZE, "The link's lanes now.", "slow")
+    pcie_width_max: int | None = reading("PCIe lanes, top", LINK_SIZE, "The most lanes of card and slot.", "fixed")
+    pcie_sent_bytes_per_second: int | None = reading("PCIe sent", RATE, "What the GPU sends over PCIe.", "costly")
+    pcie_received_bytes_per_second: int | None = reading("PCIe received", RATE, "What the GPU receives over PCIe.", "costly")
+    nvlink_sent_bytes_per_second: int | None = reading("NVLink sent", RATE, "What the GPU sends over all its NVLinks.", "costly")
+    nvlink_received_bytes_per_second: int | None = reading("NVLink received", RATE, "What the GPU receives over all its NVLinks.", "costly")
+    mig_enabled: bool | None = reading("MIG", SWITCH, "Whether the card is cut into MIG devices.", "slow")
+    activity: Activity | None = None
+    mig_devices: tuple[MigDevice, ...] = ()
+    claims: tuple[Claimant, ...] = ()
+    processes: tuple[Process, ...] | None = None
+    processes_partial: bool = False
+    unavailable: Mapping[str, str] = field(default_factory=dict, hash=False)
+    # fmt: on
+
+    @property
+    def load_percent(self) -> float | None:
+        """The best figure for how busy it is. A single reading can miss work that comes in bursts."""
+        return self.utilization_percent if self.busy_percent is None else self.busy_percent
+
+    @property
+    def lists_all_processes(self) -> bool:
+        """Whether a process that is missing from its list is really not on it."""
+        return self.processes is not None and not self.processes_partial and not self.reading_age_seconds
+
+    @property
+    def uuids(self) -> list[str]:
+        """Its own and its MIG devices', as far as they are known."""
+        return [uuid for uuid in (self.uuid, *(mig.uuid for mig in self.mig_devices)) if uuid]
+
+    @property
+    def generation(self) -> int | None:
+        """The major part of the compute capability: 7 is Volta and Turing."""
+        major = (self.compute_capability or "").partition(".")[0]
+        return int(major) if major.isdecimal() and len(major) < 4 else GENERATIONS.get(self.architecture or "")
+
+    @property
+    def before_volta(self) -> bool:
+        return self.generation is not None and self.generation < 7

@@ -1,0 +1,125 @@
+"""A process on a GPU."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from gputop.model.fields import BYTES, CORE_PERCENT, COUNT, NUMBER, PERCENT, RATE, TEXT, Readings, reading
+
+Context = Literal["compute", "graphics", "mps"]
+ThreadState = Literal["running", "sleeping", "disk", "stopped"]
+ProcessKey = tuple[int, datetime | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Software:
+    """What a process has loaded. The libraries and settings of another user's process are None."""
+
+    frameworks: tuple[str, ...] = ()
+    version: str | None = None
+    cuda_build: bool | None = None
+    cuda_version: str | None = None
+    cuda_libraries: tuple[str, ...] | None = None
+    settings: Mapping[str, str] | None = field(default=None, hash=False)
+
+
+# A declaration reads best on one line.
+# ruff: noqa: E501
+# fmt: off
+@dataclass(frozen=True, kw_only=True)
+class HostSide(Readings):
+    """A process's own side of the work. Its workers are its descendants that are on no GPU themselves."""
+
+    state: ThreadState | None = reading("State", TEXT, "What its main thread does at this instant.")
+    main_thread_percent: float | None = reading("Main thread", CORE_PERCENT, "CPU time of its main thread.")
+    main_thread_wakeups_per_second: float | None = reading("Wakeups a second", NUMBER, "How often its main thread waits for something.")
+    workers: int | None = reading("Workers", COUNT, "How many workers it has.")
+    workers_busy: int | None = reading("Workers flat out", COUNT, "Workers that use most of a core, or more.")
+    workers_cpu_percent: float | None = reading("Workers' CPU", CORE_PERCENT, "CPU time of its workers, where one core is the whole.")
+    workers_on_disk: int | None = reading("Workers on disk", COUNT, "Workers that wait for storage at this instant.")
+    cpu_wait_percent: float | None = reading("Waiting for a core", CORE_PERCENT, "Time in which its threads and workers were ready to run and had no core.")
+    cpus_allowed: int | None = reading("Cores allowed", COUNT, "How many cores its affinity allows.")
+    cpu_quota: float | None = reading("CPU quota, cores", NUMBER, "The tightest limit of its cgroups, in cores.")
+    read_bytes_per_second: int | None = reading("Storage read", RATE, "What it and its workers read from storage.")
+    written_bytes_per_second: int | None = reading("Storage written", RATE, "What it and its workers write to storage.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Process(Readings):
+    """One process on one GPU. Only the driver's figures are known of a pid that cannot be seen from here."""
+
+    pid: int
+    user: str | None = None
+    uid: int | None = None
+    name: str | None = None
+    command: str | None = None
+    contexts: tuple[Context, ...] = ()
+    mps_role: Literal["server", "client"] | None = None
+    mps_server_pid: int | None = None
+    mig_uuid: str | None = None
+    framework: str | None = None
+    gpu_memory_bytes: int | None = reading("GPU memory", BYTES, "Memory that the process holds on this GPU.")
+    sm_percent: float | None = reading("SM", PERCENT, "Share of time in which its kernels ran.")
+    cpu_percent: float | None = reading("CPU", CORE_PERCENT, "CPU time over the last interval, where one core is the whole.")
+    host_memory_bytes: int | None = reading("Host memory", BYTES, "Its resident memory on the host.")
+    start_time: datetime | None = None
+    ended: bool | None = None
+    parent_pid: int | None = None
+    launcher_pid: int | None = None
+    launcher_name: str | None = None
+    rank: int | None = None
+    worker_pids: tuple[int, ...] | None = None
+    container_id: str | None = None
+    container_runtime: str | None = None
+    pod_uid: str | None = None
+    slurm_job_id: str | None = None
+    software: Software | None = None
+    host: HostSide | None = None
+    # fmt: on
+
+    @property
+    def key(self) -> ProcessKey:
+        """Tells this process from a later one with the same pid."""
+        return self.pid, self.start_time
+
+    @property
+    def computes(self) -> bool:
+        return self.contexts != ("graphics",)
+
+    @property
+    def is_stopped(self) -> bool:
+        return self.host is not None and self.host.state == "stopped"
+
+    @property
+    def settings(self) -> Mapping[str, str]:
+        """The GPU settings that it is known to have started with."""
+        return (self.software and self.software.settings) or {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bystander:
+    """A process that computes on no GPU, but is busy in a framework or may hold memory that nothing explains."""
+
+    process: Process
+    gpu_relative_pid: int | None = None
+    holds_gpu_files: bool = False
+
+
+class ProcessDetails(NamedTuple):
+    """Read on request, and no part of a snapshot. `ancestors` are pids and commands, the parent first."""
+
+    command: str
+    working_directory: str | None
+    ancestors: tuple[tuple[int, str], ...]
+
+
+class SignalOrder(NamedTuple):
+    """A signal that a person has confirmed. With `whole_job`, it goes to the launcher and the workers too."""
+
+    number: int
+    processes: tuple[Process, ...]
+    whole_job: bool = False
+    launcher_pid: int | None = None
+    then_continue: bool = False
+    release_mps: bool = True

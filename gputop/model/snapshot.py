@@ -1,0 +1,125 @@
+"""One host at one moment."""
+
+import json
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from functools import cached_property
+from typing import Any, Literal
+
+from gputop.model.fields import BYTES, COUNT, NUMBER, PERCENT, Readings, reading
+from gputop.model.gpu import Gpu
+from gputop.model.job import Job, jobs_of
+from gputop.model.process import Bystander, Process
+
+SCHEMA = 1
+
+Severity = Literal["info", "warning", "critical"]
+Confidence = Literal["certain", "likely", "possible"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Waiter:
+    """Who queues for GPUs through gputop. `uuids` are those that would suit."""
+
+    pid: int
+    user: str | None = None
+    since: datetime
+    gpu_count: int
+    memory_bytes: int | None = None
+    uuids: tuple[str, ...] = ()
+    suspended: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class System(Readings):
+    """The host's own load."""
+
+    cpu_count: int | None = reading("Cores", COUNT, "How many cores the host has.")
+    cpu_percent: float | None = reading("CPU", PERCENT, "Share of all cores' time that was used.")
+    load_average: float | None = reading("Load", NUMBER, "The kernel's load average over a minute.")
+    memory_total_bytes: int | None = reading("RAM", BYTES, "The host's memory.")
+    memory_used_bytes: int | None = reading("RAM used", BYTES, "Host memory that is not available to a new program.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """Something worth knowing, and what to do about it. The indented lines of `fix` can be pasted.
+
+    `pids` are all the processes that it concerns, and `pid` is the first of them.
+    """
+
+    id: str
+    severity: Severity
+    confidence: Confidence
+    gpus: tuple[int, ...] = ()
+    pid: int | None = None
+    pids: tuple[int, ...] = ()
+    summary: str
+    evidence: tuple[str, ...] = ()
+    fix: str
+
+    def __post_init__(self) -> None:
+        vars(self)["pids"] = self.pids or (() if self.pid is None else (self.pid,))
+
+    @property
+    def key(self) -> Hashable:
+        """The same for as long as it is about the same thing, whatever its figures."""
+        return self.id, self.pid or self.gpus
+
+
+@dataclass(frozen=True, kw_only=True)
+class Snapshot:
+    """One host at one moment. If it has no GPUs, a finding says why."""
+
+    schema: int = SCHEMA
+    time: datetime
+    host: str
+    demo: bool = False
+    driver_version: str | None = None
+    cuda_version: str | None = None
+    system: System | None = None
+    gpus: tuple[Gpu, ...] = ()
+    waiters: tuple[Waiter, ...] = ()
+    bystanders: tuple[Bystander, ...] = ()
+    findings: tuple[Finding, ...] = ()
+
+    def placements(self) -> Iterator[tuple[Gpu, Process]]:
+        """Each process with each GPU that it is on."""
+        return ((gpu, process) for gpu in self.gpus for process in gpu.processes or ())
+
+    @cached_property
+    def jobs(self) -> tuple[Job, ...]:
+        return jobs_of(self.placements())
+
+    def job_of(self, pid: int) -> Job | None:
+        """The job that has this pid as a rank, a worker or its launcher."""
+        return self._jobs_by_rank.get(pid) or next((job for job in self.jobs if job.includes(pid)), None)
+
+    @cached_property
+    def _jobs_by_rank(self) -> dict[int, Job]:
+        return {process.pid: job for job in self.jobs for process in job.processes}
+
+    def with_findings(self, findings: tuple[Finding, ...]) -> "Snapshot":
+        """Unlike `dataclasses.replace`, this keeps the jobs that have been worked out."""
+        changed = object.__new__(Snapshot)
+        vars(changed).update(vars(self), findings=findings)
+        return changed
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON document."""
+        document: dict[str, Any] = json.loads(json.dumps(self, default=as_json))
+        return document
+
+
+def as_json(value: Any) -> Any:
+    """For the `default` of `json.dumps`."""
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="milliseconds")
+    return {name: getattr(value, name) for name in value.__dataclass_fields__}
+
+
+def now() -> datetime:
+    """To the millisecond, as the JSON has it."""
+    moment = datetime.now(timezone.utc)
+    return moment.replace(microsecond=moment.microsecond // 1000 * 1000)

@@ -1,0 +1,148 @@
+"""What runs on the simulated machine, and when."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from gputop.base.commands import MPS_SERVER, job_name
+from gputop.base.units import HOUR, MIB, MINUTE
+from gputop.model import Bystander, HostSide, Process, Software
+
+CYCLE_SECONDS, LEAK_SECONDS = 180, 1800
+UIDS = {"root": 0, "vision": 1001, "speech": 1002, "nlp": 1003, "robotics": 1004}
+VERSIONS = {"tensorflow": "2.19.0", "pytorch": "2.8.0"}
+PYTHON = "/opt/conda/envs/research/bin/python"
+
+
+class Kernels(NamedTuple):
+    """How much of the card they use while they run, in percent."""
+
+    sm: float = 0
+    tensor: float = 0
+    dram: float = 0
+    power: float = 0
+
+
+MATMULS, CONVOLUTIONS, SPINNING = Kernels(94, 56, 35, 97), Kernels(88, 18, 42, 80), Kernels(sm=1.5)
+
+
+class Use(NamedTuple):
+    gpu: int
+    process: Process
+    kernels: Kernels = CONVOLUTIONS
+
+
+class Schedule:
+    """The jobs, so many seconds after the demo began."""
+
+    def __init__(self, began: datetime, seconds: float) -> None:
+        self._began = began
+        self._seconds = seconds
+        self._in_cycle = seconds % CYCLE_SECONDS
+
+    def uses(self) -> Iterator[Use]:
+        yield from self._tensorflow_hog()
+        yield from self._healthy_ranks()
+        yield from self._mps()
+        yield from self._input_bound()
+        yield from self._evaluation()
+
+    def bystanders(self) -> Iterator[Bystander]:
+        if self._in_cycle < 120:
+            job = self._job(31007, "speech", "cifar.py", "tensorflow", age=self._in_cycle - self._seconds)
+            settings = {"LD_LIBRARY_PATH": "/usr/local/cuda-10.1/lib64"}
+            software = Software(frameworks=("tensorflow",), cuda_libraries=("libcuda",), settings=settings)
+            yield Bystander(process=replace(job, contexts=(), software=software, host=None))
+
+    def wave(self, middle: int, swing: int, phase: int) -> int:
+        slow, quick = math.sin(self._seconds / 11 + phase), math.sin(self._seconds * 1.3 + 2 * phase)
+        return round(middle + swing * (0.7 * slow + 0.3 * quick))
+
+    def _tensorflow_hog(self) -> Iterator[Use]:
+        job = self._job(20411, "vision", "train_resnet.py --batch-size 32", "tensorflow", age=50 * MINUTE)
+        yield Use(0, _holding(job, 79282, self.wave(91, 4, 0)))
+        yield Use(5, _holding(job, 520, 0))
+
+    def _healthy_ranks(self) -> Iterator[Use]:
+        for rank in range(2):
+            job = self._job(18230 + rank, "nlp", "-u pretrain.py --config configs/7b.yaml --lr 3e-4", age=31 * HOUR)
+            job = _with_workers(_as_rank(job, rank), 4, self.wave(70, 12, rank), flat_out=False)
+            yield Use(1 + rank, _holding(replace(job, slurm_job_id="88412"), 66400, self.wave(96, 3, rank)), MATMULS)
+
+    def _mps(self) -> Iterator[Use]:
+        server = self._job(3107, "root", "", None, age=200 * HOUR, cpu=0.3)
+        server = replace(server, name=MPS_SERVER, command=MPS_SERVER, mps_role="server")
+        yield Use(4, _holding(server, 66, self.wave(62, 16, 4)))
+        for stream in range(3):
+            job = self._job(9520 + stream, "robotics", f"detect.py --stream {stream}", "tensorflow", age=5 * HOUR)
+            client = replace(job, contexts=("compute", "mps"), mps_role="client", mps_server_pid=server.pid)
+            yield Use(4, _holding(client, 12200 + 1800 * stream, None))
+
+    def _input_bound(self) -> Iterator[Use]:
+        """It leaks too."""
+        job = self._job(27788, "speech", "finetune.py --workers 4", age=HOUR, cpu=self.wave(38, 4, 5))
+        job = _with_workers(job, 4, self.wave(398, 2, 5), flat_out=True)
+        yield Use(5, _holding(job, 14000 + self._seconds % LEAK_SECONDS * 20, self.wave(31, 7, 5)))
+
+    def _evaluation(self) -> Iterator[Use]:
+        if 20 < self._in_cycle < 110:
+            cycle_start = round(self._seconds - self._in_cycle)
+            job = self._job(30100 + cycle_start % 9000, "vision", "evaluate.py --split test", age=-cycle_start - 15)
+            yield Use(6, _holding(job, 18400, self.wave(92, 5, 6)))
+
+    def _job(
+        self, pid: int, user: str, script: str, framework: str | None = "pytorch", *, age: float, cpu: float = 100
+    ) -> Process:
+        """`age` is that at the demo's beginning. A thread that waits for the GPU spins, so most use a whole core."""
+        command = f"{PYTHON} {script}"
+        return Process(
+            pid=pid,
+            user=user,
+            uid=UIDS[user],
+            name=job_name(command.split()),
+            command=command,
+            contexts=("compute",),
+            framework=framework,
+            cpu_percent=cpu,
+            start_time=self._began - timedelta(seconds=round(age)),
+            ended=False,
+            parent_pid=pid // 10 * 10 - 9,
+            worker_pids=(),
+            software=Software(
+                frameworks=(framework,) if framework else (),
+                version=VERSIONS.get(framework or ""),
+                cuda_libraries=("libcuda", "libcudart", "libcublas", "libcudnn"),
+                settings={},
+            ),
+            host=HostSide(
+                state="running" if cpu > 50 else "sleeping",
+                main_thread_percent=round(0.8 * cpu, 1),
+                main_thread_wakeups_per_second=14 if cpu > 1 else 0,
+                workers=0,
+                workers_busy=0,
+                workers_cpu_percent=0,
+                workers_on_disk=0,
+                cpu_wait_percent=0,
+                cpus_allowed=64,
+                read_bytes_per_second=0,
+                written_bytes_per_second=0,
+            ),
+        )
+
+
+def _holding(job: Process, mebibytes: float, sm_percent: int | None) -> Process:
+    size, on_host = int(mebibytes) * MIB, (3000 + job.pid % 7 * 900) * MIB
+    return replace(job, gpu_memory_bytes=size, sm_percent=sm_percent, host_memory_bytes=on_host)
+
+
+def _as_rank(job: Process, rank: int) -> Process:
+    return replace(job, rank=rank, launcher_pid=job.parent_pid, launcher_name="torchrun")
+
+
+def _with_workers(job: Process, count: int, cpu_percent: float, *, flat_out: bool) -> Process:
+    assert job.host
+    host = replace(job.host, workers=count, workers_busy=count if flat_out else 0, workers_cpu_percent=cpu_percent)
+    first = job.pid + 100 + 10 * (job.rank or 0)
+    return replace(job, host=host, worker_pids=tuple(range(first, first + count)))

@@ -1,0 +1,102 @@
+"""Rows of the process table in groups, with their totals. A job is drawn as a tree."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from gputop.base.text import counted
+from gputop.model import Job
+from gputop.view.draw.columns import Grid
+from gputop.view.draw.ink import UNKNOWN, Line, amount
+from gputop.view.parts.process_rows import Row, gpu_memory, host_memory
+
+BRANCH, LAST_BRANCH = "├ ", "└ "
+
+
+class Note(NamedTuple):
+    """A line that is no process on a GPU, with its cells by their heading. One with a title heads a group."""
+
+    title: str
+    cells: Mapping[str, Line]
+
+
+Entry = Row | Note
+Nest = Callable[[Sequence[Row]], Iterable[Row]]
+
+
+def line_of(entry: Entry, grid: Grid[Row]) -> Line:
+    return grid.row(entry) if isinstance(entry, Row) else grid.summary([(entry.title, "accent")], entry.cells)
+
+
+def grouped(rows: Sequence[Row], grouping: str, nest: Nest) -> Iterator[Entry]:
+    """A group stands at the place of the first of its rows. `nest` arranges the rows within one."""
+    groups: dict[Hashable, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(_group_of(row, grouping), []).append(row)
+    for members in groups.values():
+        first = members[0]
+        if grouping == "job":
+            yield from _tree(first.job, members) if first.job else members
+        else:
+            title = f"GPU {first.gpu.index}" if grouping == "gpu" else first.process.user or "unknown user"
+            yield Note(title, _totals(members))
+            yield from nest(members)
+
+
+def _group_of(row: Row, grouping: str) -> Hashable:
+    if grouping == "user":
+        return row.process.user
+    if grouping == "gpu":
+        return row.snapshot.host, row.gpu.index
+    return row.snapshot.host, (row.job.lead if row.job else row.process).key
+
+
+def _tree(job: Job, rows: Sequence[Row]) -> Iterator[Entry]:
+    """A job that is one row needs no heading."""
+    processes = {row.process.pid: row.process for row in rows}.values()
+    hosts = [process.host for process in processes if process.host and process.host.workers]
+    workers_cpu = [host.workers_cpu_percent for host in hosts]
+    has_launcher = job.launcher_pid is not None and job.launcher_pid not in job.pids
+    if len(rows) == 1 and not has_launcher:
+        yield rows[0]
+    else:
+        cpu = _total([*(process.cpu_percent for process in processes), *workers_cpu], _percent)
+        yield Note(job.lead.name or f"pid {job.lead.pid}", _totals(rows) | {"CPU": cpu})
+        if has_launcher:
+            name: Line = [
+                (job.launcher_name or "its launcher", "plain"),
+                (" launcher" if job.launcher_name else "", "dim"),
+            ]
+            yield Note("", {"PID": [(str(job.launcher_pid), "plain")], "COMMAND": name})
+        ranks = sorted(rows, key=lambda row: job.pids.index(row.process.pid))
+        for row in ranks:
+            rank = "" if row.process.rank is None else f"rank {row.process.rank} "
+            yield row._replace(branch=(LAST_BRANCH if row is ranks[-1] and not hosts else BRANCH) + rank)
+    if hosts:
+        workers = counted(sum(host.workers or 0 for host in hosts), "worker")
+        yield Note("", {"CPU": _total(workers_cpu, _percent), "COMMAND": [(LAST_BRANCH, "dim"), (workers, "plain")]})
+
+
+def _totals(rows: Sequence[Row]) -> dict[str, Line]:
+    """A process on several GPUs has its CPU and host memory counted once."""
+    on_gpus = [row.process for row in rows]
+    distinct = {(row.snapshot.host, row.process.key): row.process for row in rows}.values()
+    gpus = {row.key[:2] for row in rows}
+    size = f"{counted(len(distinct), 'process', 'processes')} on {counted(len(gpus), 'GPU')}"
+    return {
+        "GPU MEM": _total((p.gpu_memory_bytes for p in on_gpus), gpu_memory),
+        "SM": _total((p.sm_percent for p in on_gpus if p.mps_role != "client" or p.sm_percent), _percent),
+        "CPU": _total((p.cpu_percent for p in distinct), _percent),
+        "RAM": _total((p.host_memory_bytes for p in distinct), host_memory),
+        "COMMAND": [(size, "dim")],
+    }
+
+
+def _total(values: Iterable[float | None], show: Callable[[Any], Line]) -> Line:
+    """With a `>` if a part of it is unknown."""
+    parts = list(values)
+    known = [value for value in parts if value is not None]
+    return [(">" if len(known) < len(parts) else "", "dim"), *show(sum(known))] if known else UNKNOWN
+
+
+def _percent(value: float) -> Line:
+    return amount(value, "%")

@@ -1,0 +1,69 @@
+"""Events, rules that fail, and what only history can tell."""
+
+from dataclasses import replace
+
+from gputop.findings import RULES
+from gputop.findings.rule import Limits
+from gputop.monitor import HostMonitor
+from gputop.sources import Sample
+from tests.support.models import findings, gpu, observe, process, snapshot
+
+HOT = {"clock_event_reasons": ("hardware-thermal",)}
+
+
+def events(*cards):
+    monitor = HostMonitor(Limits(), 1, steady=False)
+    snapshots = (snapshot(card, second=second) for second, card in enumerate(cards))
+    return [[event.kind for event in monitor.advance(Sample(each)).events] for each in snapshots]
+
+
+def test_a_job_starts_with_its_first_rank_and_ends_with_its_last():
+    first, second = (process(pid, launcher_pid=9) for pid in (1, 2))
+    assert events(gpu(), gpu(second), gpu(first, second), gpu(first), gpu()) == [[], ["started"], [], [], ["ended"]]
+
+
+def test_a_pid_that_is_used_again_is_another_job():
+    assert events(gpu(process(1)), gpu(process(1, age=0))) == [[], ["started", "ended"]]
+
+
+def test_a_list_that_cannot_be_read_ends_no_job():
+    assert events(gpu(process()), replace(gpu(), processes=None), gpu(process()), gpu()) == [[], [], [], ["ended"]]
+
+
+def test_a_finding_comes_and_goes_once():
+    assert events(gpu(**HOT), gpu(**HOT), gpu(), gpu()) == [["finding"], [], ["cleared"], []]
+
+
+def test_a_rule_fails_alone_and_the_log_says_so(monkeypatch, tmp_path):
+    monkeypatch.setenv("GPUTOP_LOG", str(tmp_path / "log"))
+    monkeypatch.setitem(RULES, "gpu-lost", RULES["gpu-lost"]._replace(check=lambda *_: 1 / 0))
+    observation = observe(snapshot(gpu(**HOT)))
+    assert [finding.id for finding in observation.snapshot.findings] == ["throttling"]
+    assert observation.failed_rules == ("gpu-lost",)
+    assert "the rule gpu-lost failed" in (log := (tmp_path / "log").read_text())
+    assert "ZeroDivisionError" in log
+
+
+def test_history_is_asked_in_seconds():
+    cards = {second: gpu(process(sm_percent=80 if second < 8 else 20)) for second in (*range(12), *range(24, 32))}
+    history = observe(*(snapshot(card, second=second) for second, card in cards.items())).history
+    card = cards[31]
+    assert history.work(card, card.processes[0], 8) == (20, 20, 0)
+    assert history.work(card, card.processes[0], 32) == (44, 80, 12)
+
+
+def hogs(*neighbours, sizes=None):
+    """TensorFlow holds 19,424 MiB, and with a neighbour of 20,000 has left its headroom."""
+    tensorflow = [process(1, size, "tensorflow") for size in sizes or [19424] * len(neighbours)]
+    cards = (gpu(own, *([process(2, size)] if size else [])) for own, size in zip(tensorflow, neighbours, strict=True))
+    return findings("tf-memory-hog", *(snapshot(card, second=5 * n) for n, card in enumerate(cards)))
+
+
+def test_a_hog_outlasts_its_neighbour_but_not_its_claim():
+    [found] = hogs(20000, 20000, 0, 0)
+    assert "others have left" in found.evidence[0]
+    assert hogs(20000, 0, sizes=[19424, 12000]) == []
+
+
+def test_a_neighbour_that_fills_the_card_for_a_while_makes_no_lasting_hog():
+    assert hogs(1000, 20000, 1000) == []
