@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gputop.api import snapshot
-    from gputop.base.errors import CudaAlreadyStarted, GputopError, NotEnoughGpus
+    from gputop.api import snapshot, why
+    from gputop.base.errors import CudaAlreadyStarted, GputopError, NotEnoughGpus, NotOnGpu
     from gputop.claims.api import Claim, claim
-    from gputop.model import Finding, Gpu, MigDevice, Process, Snapshot
+    from gputop.model import Finding, Gpu, Job, MigDevice, Process, Snapshot, Verdict
 
 __version__ = "0.1.0"
 __all__ = [
@@ -16,18 +16,22 @@ __all__ = [
     "Finding",
     "Gpu",
     "GputopError",
+    "Job",
     "MigDevice",
     "NotEnoughGpus",
+    "NotOnGpu",
     "Process",
     "Snapshot",
+    "Verdict",
     "claim",
     "snapshot",
+    "why",
 ]
 
 _HOMES = {
-    "snapshot": "api",
+    **dict.fromkeys(("snapshot", "why"), "api"),
     **dict.fromkeys(("claim", "Claim"), "claims.api"),
-    **dict.fromkeys(("GputopError", "NotEnoughGpus", "CudaAlreadyStarted"), "base.errors"),
+    **dict.fromkeys(("GputopError", "NotEnoughGpus", "NotOnGpu", "CudaAlreadyStarted"), "base.errors"),
 }
 
 

@@ -1,14 +1,18 @@
-"""`gputop.snapshot()`."""
+"""`gputop.snapshot()` and `gputop.why()`."""
 
 import os
 import threading
 from functools import lru_cache
 
-from gputop.base.units import checked_timeout
+from gputop.base.errors import NotOnGpu, UsageError
+from gputop.base.units import checked_timeout, checked_window
 from gputop.collect.plan import Plan
 from gputop.collect.sampler import Sampler
 from gputop.config import load_config
+from gputop.findings.placement import placement
 from gputop.model import Snapshot
+from gputop.model.filters import Filters
+from gputop.model.verdict import Verdict
 from gputop.monitor import Monitor
 from gputop.sources.live import Live
 
@@ -22,6 +26,27 @@ def snapshot(*, timeout: float = 5) -> Snapshot:
     monitor, lock = _monitor(os.getpid(), checked_timeout(timeout))
     with lock:
         return monitor.observe(timeout)[0].snapshot
+
+
+def why(pid: int, seconds: float = 8, *, timeout: float = 5) -> Verdict:
+    """Watches the job that has this pid as a rank, a worker or its launcher, and says what limits its speed.
+
+    Raises `NotOnGpu` if there is no such job.
+    """
+    from gputop.monitor.study import Study
+
+    if type(pid) is not int or pid < 1:
+        raise UsageError(f"a pid is a whole number above 0, not {pid!r}")
+    limits, source = load_config().limits, Live(Sampler(checked_timeout(timeout), Plan(costly_seconds=0, pid=pid)))
+    study = Study(Monitor(source, limits, interval=1, steady=False), Filters(pids=[pid]))
+    list(study.watch(checked_window(seconds), timeout))
+    last = study.observations[0].snapshot
+    if verdicts := study.verdicts(last.host):
+        return verdicts[0]
+    known = placement(pid, last, limits)
+    raise NotOnGpu(
+        known.answer if known else last.findings[0].summary if not last.gpus else f"There is no process {pid}."
+    )
 
 
 @lru_cache(maxsize=4)

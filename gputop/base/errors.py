@@ -42,3 +42,7 @@ class NoDriver(NotEnoughGpus):
 
 class CudaAlreadyStarted(GputopError, RuntimeError):
     """It is too late for this process to choose its GPUs."""
+
+
+class NotOnGpu(GputopError, LookupError):
+    """The pid is in no job on a GPU. The message says what is known of it."""

@@ -29,6 +29,13 @@ def checked_timeout(timeout: object) -> float:
     return timeout
 
 
+def checked_window(seconds: object) -> float:
+    """Every snapshot of a window is held in memory."""
+    if not isinstance(seconds, (int, float)) or not 1 <= seconds <= HOUR:
+        raise UsageError(f"a job is watched for 1 to {HOUR} seconds, not {seconds!r}")
+    return seconds
+
+
 def parse_size(text: str) -> int:
     """'10GiB', '10G', '10 gb' or '1.5g', all in powers of 1024."""
     match = re.fullmatch(rf"\s*{_NUMBER}\s*(?:([kmgt])(?:i?b|i)?)?\s*", text.lower(), re.ASCII)
@@ -76,3 +83,7 @@ def energy_text(joules: float) -> str:
     return (
         f"{watt_hours / 1000:,.1f} kWh" if watt_hours >= 1000 else f"{watt_hours:.{0 if watt_hours >= 10 else 1}f} Wh"
     )
+
+
+def rate_text(bytes_per_second: float) -> str:
+    return f"{size_text(bytes_per_second)}/s"

@@ -11,7 +11,7 @@ from gputop.base.errors import UsageError
 from gputop.cli import values
 
 SOURCES = ("demo", "replay", "host", "prometheus")
-SOURCES_OF = {"pick": ("demo", "host"), "serve": ("demo",), "run": ()}
+SOURCES_OF = {"why": ("demo", "replay", "host"), "pick": ("demo", "host"), "serve": ("demo",), "run": ()}
 DEFAULTS = {
     **dict.fromkeys(("once", "json", "demo"), False),
     **dict.fromkeys(("count", "interval", "ascii", "read_only", "group", "replay", "prometheus")),
@@ -103,19 +103,25 @@ def _add_show(parser: Parser) -> None:
     _add_filters(parser)
 
 
+def _add_process(parser: Parser, question: str) -> None:
+    parser.add_argument("process", nargs="?", type=values.positive, default=None, metavar="PID", help=question)
+
+
 def _add_doctor(parser: Parser) -> None:
-    add = parser.add_argument
-    add(
-        "process",
-        nargs="?",
-        type=values.positive,
-        default=None,
-        metavar="PID",
-        help="is it on a GPU, and if not, why not?",
-    )
-    add("--json", action="store_true", help="print the snapshot")
-    add("--ascii", action="store_true", help="write ASCII only")
+    _add_process(parser, "is it on a GPU, and if not, why not?")
+    parser.add_argument("--json", action="store_true", help="print the snapshot")
+    parser.add_argument("--ascii", action="store_true", help="write ASCII only")
     _add_source(parser)
+    _add_filters(parser)
+
+
+def _add_why(parser: Parser) -> None:
+    _add_process(parser, "a job's rank, worker or launcher; without it, every job")
+    add = parser.add_argument
+    add("--seconds", type=values.window, default=8, metavar="N", help="how long to watch, or to look back (8)")
+    add("--json", action="store_true", help="print the verdicts as JSON")
+    add("--ascii", action="store_true", help="write ASCII only")
+    _add_source(parser, SOURCES_OF["why"])
     _add_filters(parser)
 
 
@@ -157,6 +163,7 @@ def _add_serve(parser: Parser) -> None:
 
 
 COMMANDS = {
+    "why": ("what limits a job's speed, how much faster it could go, and what to change", _add_why),
     "doctor": ("every finding in full; status 3 if there is a warning or worse", _add_doctor),
     "run": ("claim free GPUs and run a command on them", _add_run),
     "pick": ("print free GPUs, and hold nothing; status 75 if there are too few", _add_pick),

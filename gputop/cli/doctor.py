@@ -3,74 +3,84 @@
 import sys
 import time
 from argparse import Namespace
+from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import replace
 
-from gputop.base.errors import UsageError
 from gputop.cli import status
-from gputop.cli.arguments import is_this_machine
-from gputop.cli.sources import open_source
+from gputop.cli.sources import no_such_process, open_source, process_meant
 from gputop.collect.plan import Plan
-from gputop.collect.proc import procfs
 from gputop.config import Config
 from gputop.findings.placement import placement
 from gputop.formats.to_json import json_text
 from gputop.model import Finding, Snapshot
 from gputop.model.filters import Filters
 from gputop.monitor import Monitor, Observation
+from gputop.monitor.study import Study
 from gputop.output.doctor import machine_report, process_report
-from gputop.output.text import style_of
+from gputop.output.text import Style, style_of
+from gputop.output.why import verdicts_text
 
-WATCH_SECONDS = 0.5
+SECOND_LOOK_SECONDS = 0.5
+LIVE_SECONDS, RECORDED_SECONDS = 3, 8
 
 
 def run(options: Namespace, config: Config) -> int:
-    if options.process and is_this_machine(options):
-        options.process = procfs.process_of_thread(options.process)
-    with closing(open_source(options, Plan(costly_seconds=0, pid=options.process))) as source:
-        observations = _examine(Monitor(source, config.limits, interval=1, steady=False), options)
-    snapshots = [observation.snapshot for observation in observations]
-    filters = Filters(options.id, options.user, options.pid)
-    filters.check(snapshots)
-    if options.process:
-        return _about_process(options, config, observations)
+    pid, filters = process_meant(options), Filters(options.id, options.user, options.pid)
+    with closing(open_source(options, Plan(costly_seconds=0, pid=pid))) as source:
+        monitor = Monitor(source, config.limits, interval=1, steady=False)
+        study = Study(monitor, Filters(pids=[pid or 0]))
+        if pid and not options.json:
+            list(study.watch(LIVE_SECONDS if source.keeps_pace else RECORDED_SECONDS, options.timeout))
+        observations = look_twice(monitor, study.observations or monitor.observe(options.timeout), options.timeout)
+    filters.check([observation.snapshot for observation in observations])
+    if pid:
+        return _about_process(pid, options, config, observations, study)
     style = style_of(sys.stdout, ascii_only=bool(options.ascii))
     shown = [observation.filtered(filters) for observation in observations]
-    snapshots = [observation.snapshot for observation in shown]
     reports = (json_text(o.snapshot) if options.json else machine_report(o, config.limits, style) for o in shown)
     print(("\n" if options.json else "\n\n").join(reports), flush=True)
-    return _status(snapshots, [finding for snapshot in snapshots for finding in snapshot.findings])
+    return _status(shown, [finding for observation in shown for finding in observation.snapshot.findings])
 
 
-def _examine(monitor: Monitor, options: Namespace) -> list[Observation]:
-    observations = monitor.observe(options.timeout)
+def look_twice(monitor: Monitor, observations: list[Observation], timeout: float) -> list[Observation]:
+    """A first snapshot knows only the CPU time of a process's whole life, and may catch a job as it ends."""
     first = observations[0].snapshot
-    # A first snapshot knows only the CPU time of a process's whole life, and may catch a job as it ends.
-    if monitor.source.is_this_machine and (first.bystanders or any(p.ended for _, p in first.placements())):
-        time.sleep(WATCH_SECONDS)
-        observations = monitor.observe(options.timeout)
-    return observations
+    if not monitor.source.is_this_machine or not (first.bystanders or any(p.ended for _, p in first.placements())):
+        return observations
+    time.sleep(SECOND_LOOK_SECONDS)
+    return monitor.observe(timeout)
 
 
-def _about_process(options: Namespace, config: Config, observations: list[Observation]) -> int:
-    style, pid = style_of(sys.stdout, ascii_only=bool(options.ascii)), options.process
+def answer_about(pid: int, snapshot: Snapshot, config: Config, style: Style) -> str | None:
+    """None if the snapshot does not know the process."""
+    answer = placement(pid, snapshot, config.limits)
+    return answer and process_report(snapshot.with_findings(_findings_about(pid, snapshot)), answer, style)
+
+
+def _findings_about(pid: int, snapshot: Snapshot) -> tuple[Finding, ...]:
+    return tuple(finding for finding in snapshot.findings if pid in finding.pids)
+
+
+def _about_process(pid: int, options: Namespace, config: Config, observations: list[Observation], study: Study) -> int:
+    style = style_of(sys.stdout, ascii_only=bool(options.ascii))
     reports = []
-    findings: list[Finding] = []
     for observation in observations:
         snapshot = observation.snapshot
-        if answer := placement(pid, snapshot, config.limits):
-            its_own = replace(snapshot, findings=tuple(f for f in snapshot.findings if pid in f.pids))
-            reports.append(json_text(snapshot) if options.json else process_report(its_own, answer, style))
-            findings += its_own.findings
+        answer = answer_about(pid, snapshot, config, style)
+        if options.json and (answer or not snapshot.gpus):
+            reports.append(json_text(snapshot))
+        elif answer:
+            verdicts = study.verdicts(snapshot.host)
+            reports.append(f"{answer}\n\n{verdicts_text(verdicts, None, style)}" if verdicts else answer)
         elif not snapshot.gpus:
-            reports.append(json_text(snapshot) if options.json else machine_report(observation, config.limits, style))
+            reports.append(machine_report(observation, config.limits, style))
     if not reports:
-        raise UsageError(f"there is no process {pid}")
+        return no_such_process(pid, options, config)
     print("\n".join(reports), flush=True)
-    return _status([observation.snapshot for observation in observations], findings)
+    return _status(observations, [finding for each in observations for finding in _findings_about(pid, each.snapshot)])
 
 
-def _status(snapshots: list[Snapshot], findings: list[Finding]) -> int:
-    if not any(snapshot.gpus for snapshot in snapshots):
+def _status(observations: Sequence[Observation], findings: Sequence[Finding]) -> int:
+    if not any(observation.snapshot.gpus for observation in observations):
         return status.NO_SNAPSHOT
     return status.FINDINGS if any(finding.severity != "info" for finding in findings) else status.OK

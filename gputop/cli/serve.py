@@ -33,5 +33,5 @@ def run(options: Namespace, config: Config) -> int:
     filters = Filters(options.id, options.user, options.pid)
     with closing(open_source(options)) as source:
         for [observation] in Monitor(source, config.limits, interval).watch(first_wait_seconds=options.timeout):
-            exporter.update(filters.apply(observation.snapshot))
+            exporter.update(observation.filtered(filters))
     return status.OK

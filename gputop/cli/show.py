@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from itertools import islice
 
+from gputop.base.terminal import is_capable_terminal
 from gputop.cli import status
 from gputop.cli.sources import open_source
 from gputop.collect.plan import Plan
@@ -33,7 +34,7 @@ def run(options: Namespace, config: Config) -> int:
 
 
 def _is_interactive() -> bool:
-    return os.isatty(0) and os.isatty(1) and os.environ.get("TERM") not in ("dumb", "unknown")
+    return os.isatty(0) and os.isatty(1) and is_capable_terminal()
 
 
 def _print(monitor: Monitor, rounds: Iterable[Sequence[Observation]], filters: Filters, options: Namespace) -> int:

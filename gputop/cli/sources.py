@@ -5,7 +5,9 @@ import sys
 from argparse import Namespace
 
 from gputop.cli import status
+from gputop.cli.arguments import is_this_machine
 from gputop.collect.plan import Plan
+from gputop.config import Config
 from gputop.sources import Source
 
 
@@ -35,3 +37,16 @@ def open_source(options: Namespace, plan: Plan | None = None) -> Source:
     from gputop.sources.live import Live
 
     return Live(Sampler(options.timeout, plan or Plan()))
+
+
+def process_meant(options: Namespace) -> int | None:
+    """The PID argument. top and htop can show a thread's id as if it were one."""
+    if not options.process or not is_this_machine(options):
+        return options.process or None
+    from gputop.collect.proc import procfs
+
+    return procfs.process_of_thread(options.process)
+
+
+def no_such_process(pid: int, options: Namespace, config: Config) -> int:
+    return status.fail(status.WRONG_USAGE, f"there is no process {pid}")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from gputop.base.errors import UsageError
-from gputop.base.units import SHORTEST_INTERVAL, parse_seconds, parse_size
+from gputop.base.units import SHORTEST_INTERVAL, checked_window, parse_seconds, parse_size
 
 T = TypeVar("T")
 
@@ -30,6 +30,10 @@ def seconds(text: str) -> float:
     if (value := _checked(parse_seconds, text)) < SHORTEST_INTERVAL:
         raise ArgumentTypeError(f"{text!r} is too short: the least is {SHORTEST_INTERVAL} s")
     return value
+
+
+def window(text: str) -> float:
+    return _checked(lambda text: checked_window(parse_seconds(text)), text)
 
 
 def positive(text: str) -> int:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from gputop.base.log import log_failure
 from gputop.findings import cpu_fallback, crowding, health, leftovers, mps, reservations, tensorflow, trends
 from gputop.findings.rule import Limits
+from gputop.findings.speed import lasting
 from gputop.history import History
 from gputop.model import Finding, Snapshot
 
@@ -18,6 +19,7 @@ RULES = {
         health.hardware_error,
         tensorflow.tf_memory_hog,
         cpu_fallback.cpu_fallback,
+        lasting.stuck_job,
         leftovers.orphaned_memory,
         leftovers.job_stopped,
         crowding.no_headroom,
@@ -27,6 +29,7 @@ RULES = {
         trends.idle_holder,
         leftovers.unattributed_memory,
         crowding.stray_context,
+        lasting.slow_job,
         reservations.framework_reservation,
     )
 }

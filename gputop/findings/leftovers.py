@@ -6,7 +6,7 @@ from gputop.base.text import listed
 from gputop.base.units import mebibytes
 from gputop.findings.pools import Holding, about, holdings, sizes_text, where_held, whose
 from gputop.findings.rule import Limits, rule
-from gputop.findings.wording import step, steps, who
+from gputop.findings.wording import go_on, step, steps, who
 from gputop.history import History
 from gputop.model import Finding, Process, Snapshot
 from gputop.model.availability import has_system_managed_memory, unexplained_bytes
@@ -85,8 +85,8 @@ def _find_the_holder(suspects: Sequence[Process]) -> str:
     return steps(step("See which suspect is a leftover, and end that one with `kill`:", f"ps -f -p {pids}"), ASK_ROOT)
 
 
-def _kill(processes: Sequence[Process], option: str = "") -> str:
-    return " ".join(filter(None, ["kill", option, *(str(process.pid) for process in processes)]))
+def _kill(processes: Sequence[Process]) -> str:
+    return f"kill {' '.join(str(process.pid) for process in processes)}"
 
 
 @rule("job-stopped", word="stopped", rounds=(2, 1))
@@ -95,8 +95,6 @@ def job_stopped(snapshot: Snapshot, history: History, limits: Limits) -> Iterato
         stopped = list({holding.process.pid: holding.process for holding in held}.values())
         job = snapshot.job_of(stopped[0].pid)
         assert job
-        # Ctrl-Z stops the launcher and the workers too, and to continue one that runs does no harm.
-        pids = dict.fromkeys(filter(None, [job.launcher_pid, *job.pids, *job.worker_pids]))
         yield Finding(
             id=job_stopped.id,
             severity="warning",
@@ -108,7 +106,7 @@ def job_stopped(snapshot: Snapshot, history: History, limits: Limits) -> Iterato
                 *(["The other ranks of its job will wait for it."] if len(stopped) < len(job.pids) else []),
             ),
             fix=steps(
-                step("Type `fg` in its shell, or let it go on from here:", f"kill -CONT {' '.join(map(str, pids))}"),
+                go_on(job),
                 "To end it, continue it too: a suspended job does not act on SIGTERM until then.",
             ),
         )

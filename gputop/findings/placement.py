@@ -6,7 +6,7 @@ from gputop.base.units import mebibytes
 from gputop.findings.causes import NAMES, causes
 from gputop.findings.cpu_fallback import blind_spot, excuse, reason_to_wait
 from gputop.findings.rule import Limits
-from gputop.findings.wording import gpus_text, who
+from gputop.findings.wording import gpus_text, job_text, who
 from gputop.model import Bystander, Gpu, Process, Snapshot
 
 
@@ -31,6 +31,8 @@ def placement(pid: int, snapshot: Snapshot, limits: Limits) -> Placement | None:
             return Placement(f"{who(places[0][1])} has ended, but the driver still lists it.")
         answer = f"{who(places[0][1])} is on {gpus_text([gpu.index for gpu, _ in places])}."
         return Placement(answer, tuple(_use(gpu, process) for gpu, process in places))
+    if job := snapshot.job_of(pid):
+        return Placement(f"pid {pid} belongs to {job_text(job)}, which is on {gpus_text(job.gpus)}.")
     return None
 
 

@@ -50,9 +50,10 @@ def idle_holdings(snapshot: Snapshot, history: History, limits: Limits) -> list[
 
 
 def _idle_fix(job: Job) -> str:
-    is_notebook = "ipykernel" in (job.lead.command or "")
     return steps(
-        "If the notebook is done, shut its kernel down: closing the tab frees nothing." if is_notebook else None,
+        "If the notebook is done, shut its kernel down: closing the tab frees nothing."
+        if job.lead.is_notebook
+        else None,
         step("If its owner no longer needs it, end it:", f"kill {' '.join(map(str, job.pids))}"),
     )
 

@@ -49,6 +49,12 @@ def steps(*parts: str | None) -> str:
     return "\n".join(filter(None, parts))
 
 
+def go_on(job: Job) -> str:
+    """Ctrl-Z stops the launcher and the workers too, and to continue one that runs does no harm."""
+    pids = dict.fromkeys(filter(None, [job.launcher_pid, *job.pids, *job.worker_pids]))
+    return step("Type `fg` in its shell, or let it go on from here:", f"kill -CONT {' '.join(map(str, pids))}")
+
+
 def fix_parts(fix: str) -> Iterator[tuple[str, bool]]:
     """Each sentence of advice and each block of code, with whether it is code."""
     for is_code, lines in groupby(fix.split("\n"), lambda line: line.startswith(CODE_INDENT)):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from gputop.base.text import printable
 from gputop.model import Activity, Gpu, HostSide, MigDevice, Process, Snapshot
 from gputop.model.fields import Field, declared
+from gputop.model.verdict import Verdict
 
 LONGEST_LABEL = 128
 
@@ -28,6 +29,7 @@ UP, DRIVER, FINDING = "gputop_up", "gputop_driver_info", "gputop_finding"
 GPU_UP, GPU_INFO, CLAIM = "gputop_gpu_up", "gputop_gpu_info", "gputop_gpu_claim_info"
 PROCESS_COUNT, CLOCK_EVENT = "gputop_gpu_processes", "gputop_gpu_clock_event"
 PROCESS_INFO, PROCESS_START = "gputop_process_info", "gputop_process_start_time_seconds"
+VERDICT = "gputop_job_verdict"
 GPU_LABELS = ("name", "bus_id", "compute_capability", "state", "compute_mode")
 PROCESS_LABELS = ("framework", "mps_role", "mig_uuid", "slurm_job_id", "pod_uid", "container_id")
 PROCESS_NUMBERS = ("mps_server_pid", "launcher_pid", "rank")
@@ -35,6 +37,7 @@ HELP = {
     UP: "Whether there is a fresh snapshot with GPUs.",
     DRIVER: "The versions of the driver and of CUDA.",
     FINDING: "A finding that holds now.",
+    VERDICT: "What limits a job's speed now. Its pid is that of its lowest rank.",
     GPU_UP: "Whether the GPU answers.",
     GPU_INFO: "What the GPU is.",
     CLAIM: "A claim through gputop: on so many bytes, or with no such label on the whole.",
@@ -67,6 +70,11 @@ def series_of(snapshot: Snapshot, oldest_seconds: float) -> Iterator[Series]:
     for finding in snapshot.findings:
         gpus = ",".join(map(str, finding.gpus))
         yield Series(FINDING, _labels(id=finding.id, severity=finding.severity, pid=finding.pid, gpus=gpus), 1)
+
+
+def series_of_verdicts(verdicts: Iterable[Verdict]) -> Iterator[Series]:
+    for verdict in verdicts:
+        yield Series(VERDICT, _labels(pid=verdict.pids[0], id=verdict.id), 1)
 
 
 def _of_gpu(gpu: Gpu, labels: dict[str, str]) -> Iterator[Series]:

@@ -5,12 +5,13 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from gputop.history.traces import TRACE_STEPS, Advance, Summary, summary
-from gputop.history.tracks import GpuTrack, ProcessTrack, Tick
+from gputop.history.tracks import GpuTrack, Held, ProcessTrack, Tick
 from gputop.model import Gpu, Job, Process, ProcessKey, Snapshot
 
 SLACK_SECONDS = 1
 SAMPLES_PER_STEP = 4  # a chart that scrolled with every second would be sent anew with every second
 SETTLING_SECONDS = 3  # a GPU's memory and its list of processes are not read at the same instant
+RECENT_SECONDS = 12
 NO_GPU_TRACK, NO_PROCESS_TRACK = GpuTrack(), ProcessTrack()
 
 
@@ -23,6 +24,10 @@ class History(NamedTuple):
     samples_in_step: int = 0
     gpus: Mapping[int, GpuTrack] = MappingProxyType({})
     processes: Mapping[tuple[int, ProcessKey], ProcessTrack] = MappingProxyType({})
+    recent: tuple[Snapshot, ...] = ()
+    """Whole snapshots of the last few seconds, about one a second, which verdicts are drawn from."""
+    verdicts: Mapping[ProcessKey, Held] = MappingProxyType({})
+    judged_at: float = 0
 
     @property
     def step_seconds(self) -> float:
@@ -33,6 +38,9 @@ class History(NamedTuple):
 
     def of_process(self, gpu: Gpu, process: Process) -> ProcessTrack:
         return self.processes.get((gpu.index, process.key), NO_PROCESS_TRACK)
+
+    def held(self, job: Job) -> Held | None:
+        return self.verdicts.get(job.lead.key)
 
     def work(self, gpu: Gpu, process: Process, seconds: float) -> Summary:
         """The process's share of the GPU's time, over the last `seconds`."""
@@ -62,7 +70,21 @@ class History(NamedTuple):
             kept = ((key, track) for key, track in self.processes.items() if key[0] in unread)
             processes |= {key: ProcessTrack(plateau=track.plateau) for key, track in kept}
         gpus = {gpu.index: tick.gpu(self.of_gpu(gpu), gpu) for gpu in snapshot.gpus}
-        return self._replace(time=now, samples_in_step=advance.samples_in_step, gpus=gpus, processes=processes)
+        history = self if is_unbroken else self._replace(recent=(), verdicts={}, judged_at=0)
+        return history._replace(
+            time=now,
+            samples_in_step=advance.samples_in_step,
+            gpus=gpus,
+            processes=processes,
+            recent=history._recent_with(snapshot, now),
+        )
+
+    def _recent_with(self, snapshot: Snapshot, now: float) -> tuple[Snapshot, ...]:
+        """At a quick pace, each snapshot takes the place of the one before until a second has passed."""
+        start = now - max(RECENT_SECONDS, 3.5 * self.interval)
+        kept = [each for each in self.recent if each.time.timestamp() >= start]
+        is_crowded = len(kept) > 1 and (kept[-1].time - kept[-2].time).total_seconds() < 0.8
+        return *(kept[:-1] if is_crowded else kept), snapshot
 
     def with_findings_of(self, snapshot: Snapshot) -> "History":
         """Notes what was found of processes that have just taken their memory. The snapshot is the last one."""

@@ -6,6 +6,7 @@ from gputop.base.units import percent_of
 from gputop.history.traces import Advance, Trace
 from gputop.model import Gpu, Process
 from gputop.model.availability import has_unexplained_work
+from gputop.model.verdict import Verdict
 
 SIZES_PER_WINDOW = 40
 LEAP_SHARE = 0.1
@@ -31,9 +32,19 @@ class ProcessTrack(NamedTuple):
 
     sm: Trace = b""
     memory: Trace = b""
+    cpu: Trace = b""
+    workers: Trace = b""
     idle_since: float | None = None
     sizes: tuple[tuple[float, int], ...] = ()
     plateau: Plateau | None = None
+
+
+class Held(NamedTuple):
+    """A job's verdict, and since when it has held. `doubted_since` is when the readings began to say otherwise."""
+
+    verdict: Verdict
+    since: float
+    doubted_since: float | None = None
 
 
 class Tick(NamedTuple):
@@ -55,10 +66,12 @@ class Tick(NamedTuple):
 
     def process(self, track: ProcessTrack, gpu: Gpu, process: Process) -> ProcessTrack:
         idle_since, sizes = (track.idle_since, track.sizes) if self.advance.is_unbroken else (None, ())
-        size, is_fresh = process.gpu_memory_bytes, not gpu.reading_age_seconds
+        size, host, is_fresh = process.gpu_memory_bytes, process.host, not gpu.reading_age_seconds
         return ProcessTrack(
             self.advance.add(track.sm, process.sm_percent if is_fresh else None),
             self.advance.add(track.memory, percent_of(size, gpu.memory_total_bytes) if is_fresh else None),
+            self.advance.add(track.cpu, process.cpu_percent),
+            self.advance.add(track.workers, host.worker_cpu_percent) if host and host.workers else b"",
             (idle_since or self.now) if _is_measured_idle(gpu, process) else None,
             self._sizes(sizes, size),
             self._plateau(track.plateau, size),

@@ -13,9 +13,10 @@ from gputop.model.process import (
     Software,
 )
 from gputop.model.snapshot import SCHEMA, Confidence, Finding, Severity, Snapshot, System, Waiter, now
+from gputop.model.verdict import Verdict
 
 __all__ = [
     "GENERATIONS", "NOT_IN_SOURCE", "SCHEMA", "Activity", "Bystander", "Claimant", "Confidence", "Context", "Finding",
     "Gpu", "GpuState", "HostSide", "Job", "MigDevice", "Process", "ProcessDetails", "ProcessKey", "Severity",
-    "SignalOrder", "Snapshot", "Software", "System", "Traffic", "Waiter", "now",
+    "SignalOrder", "Snapshot", "Software", "System", "Traffic", "Verdict", "Waiter", "now",
 ]  # fmt: skip

@@ -11,6 +11,19 @@ Context = Literal["compute", "graphics", "mps"]
 ThreadState = Literal["running", "sleeping", "disk", "stopped"]
 ProcessKey = tuple[int, datetime | None]
 
+SERVING_FRAMEWORKS = ("vllm", "sglang", "tensorrt-llm")
+SERVING_WORDS = (
+    "serve",
+    "serving",
+    "uvicorn",
+    "gunicorn",
+    "triton",
+    "ollama",
+    "text-generation",
+    "gradio",
+    "streamlit",
+)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Software:
@@ -43,6 +56,11 @@ class HostSide(Readings):
     cpu_quota: float | None = reading("CPU quota, cores", NUMBER, "The tightest limit of its cgroups, in cores.")
     read_bytes_per_second: int | None = reading("Storage read", RATE, "What it and its workers read from storage.")
     written_bytes_per_second: int | None = reading("Storage written", RATE, "What it and its workers write to storage.")
+
+    @property
+    def worker_cpu_percent(self) -> float | None:
+        """The mean of its workers."""
+        return self.workers_cpu_percent / self.workers if self.workers and self.workers_cpu_percent is not None else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,6 +108,16 @@ class Process(Readings):
     @property
     def is_stopped(self) -> bool:
         return self.host is not None and self.host.state == "stopped"
+
+    @property
+    def is_notebook(self) -> bool:
+        return "ipykernel" in (self.command or "")
+
+    @property
+    def is_server(self) -> bool:
+        """Whether it looks like one that answers requests, and so rests when there are none."""
+        name = (self.name or "").lower()
+        return self.framework in SERVING_FRAMEWORKS or any(word in name for word in SERVING_WORDS)
 
     @property
     def settings(self) -> Mapping[str, str]:

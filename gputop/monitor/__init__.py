@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 from gputop.findings import diagnose
 from gputop.findings.rule import Limits
+from gputop.findings.speed.lasting import with_verdicts
 from gputop.findings.trends import SLICES, memory_growth
 from gputop.history import History
 from gputop.model import Snapshot
 from gputop.model.filters import Filters
+from gputop.model.verdict import Verdict
 from gputop.monitor.events import Changes, Event
 from gputop.monitor.steady import Steadiness
 from gputop.sources import SLOW_PART_SECONDS, Sample, Source
@@ -28,6 +30,11 @@ class Observation(NamedTuple):
     events: tuple[Event, ...] = ()
     recent_events: tuple[Event, ...] = ()
     failed_rules: tuple[str, ...] = ()
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        """Of the snapshot's jobs, as far as they have been watched long enough."""
+        return [held.verdict for job in self.snapshot.jobs if (held := self.history.held(job))]
 
     def filtered(self, filters: Filters) -> "Observation":
         if not any(filters):
@@ -69,7 +76,7 @@ class HostMonitor:
         if not self._knows_pace and self._history.time is not None:
             self._knows_pace = True
             self._set_pace(max(snapshot.time.timestamp() - self._history.time, 1))
-        history = self._history.extended(snapshot)
+        history = with_verdicts(self._history.extended(snapshot))
         if not sample.diagnosed:
             found, failed_rules = diagnose(snapshot, history, self._limits)
             snapshot = snapshot.with_findings(self._steadiness.apply(found, snapshot) if self._steady else found)
@@ -98,6 +105,10 @@ class Monitor:
     def watch(self, first_wait_seconds: float = SLOW_PART_SECONDS) -> Iterator[list[Observation]]:
         return map(self._follow, self.source.rounds(self._interval, first_wait_seconds))
 
+    def window(self, seconds: float, first_wait_seconds: float) -> Iterator[list[Observation]]:
+        """The coming seconds of a live source, or the last ones of a recording."""
+        return map(self._follow, self.source.window(seconds, first_wait_seconds))
+
     def document_of(self, snapshot: Snapshot) -> Mapping[str, Any] | None:
         """The JSON that a recorded snapshot was read from, which may have keys that a later release added."""
         sample = self._hosts[snapshot.host].sample
@@ -105,5 +116,6 @@ class Monitor:
 
     def _follow(self, samples: Sequence[Sample]) -> list[Observation]:
         hosts = [sample.snapshot.host for sample in samples]
-        self._hosts = {host: self._hosts.get(host) or self._new_host() for host in hosts}
+        present = {host: self._hosts.get(host) or self._new_host() for host in hosts}
+        self._hosts = present if self.source.keeps_pace else self._hosts | present  # a recording gives one at a time
         return [self._hosts[host].advance(sample) for host, sample in zip(hosts, samples, strict=True)]

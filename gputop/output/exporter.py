@@ -3,12 +3,13 @@
 import threading
 import time
 from collections.abc import Iterator
+from itertools import chain
 
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
-from gputop.formats.to_metrics import HELP, UP, Series, series_of
-from gputop.model import Snapshot
+from gputop.formats.to_metrics import HELP, UP, Series, series_of, series_of_verdicts
+from gputop.monitor import Observation
 
 
 class Exporter(Collector):
@@ -18,10 +19,10 @@ class Exporter(Collector):
         self._interval = interval
         self._timeout = timeout
         self._has_begun = threading.Event()
-        self._newest: tuple[Snapshot, float] | None = None
+        self._newest: tuple[Observation, float] | None = None
 
-    def update(self, snapshot: Snapshot) -> None:
-        self._newest = snapshot, time.monotonic()
+    def update(self, observation: Observation) -> None:
+        self._newest = observation, time.monotonic()
         self._has_begun.set()
 
     def collect(self) -> Iterator[Metric]:
@@ -37,7 +38,8 @@ class Exporter(Collector):
     def _series(self) -> Iterator[Series]:
         self._has_begun.wait()
         assert self._newest
-        snapshot, taken = self._newest
+        observation, taken = self._newest
         if time.monotonic() - taken > self._interval + 2 * self._timeout:
             return iter([Series(UP, {}, 0)])
-        return series_of(snapshot, oldest_seconds=self._interval + 1)
+        readings = series_of(observation.snapshot, oldest_seconds=self._interval + 1)
+        return chain(readings, series_of_verdicts(observation.verdicts))

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple, TextIO
 
+from gputop.base.terminal import is_capable_terminal
 from gputop.history import History
 from gputop.model import Snapshot
 from gputop.monitor import Observation
@@ -49,7 +50,7 @@ def style_of(stream: TextIO, *, ascii_only: bool = False) -> Style:
     capabilities = Capabilities.of(stream, ascii_only=ascii_only)
     with suppress(OSError):
         width = os.get_terminal_size(stream.fileno()).columns or 80
-        return Style(capabilities, width, os.environ.get("TERM") not in ("dumb", "unknown"))
+        return Style(capabilities, width, is_capable_terminal())
     return Style(capabilities, PIPE_WIDTH, is_terminal=False)
 
 
@@ -90,7 +91,7 @@ def _gpus(snapshot: Snapshot, style: Style) -> list[Line]:
 
 
 def _processes(snapshot: Snapshot, style: Style) -> list[Line]:
-    rows = rows_of([snapshot])
+    rows = rows_of([Observation(snapshot, History())])
     grid = process_grid(rows, style.width, swatches=style.is_terminal)
     notes: list[Line] = [
         [(f"The processes of GPU {gpu.index} could not all be read.", "warning")]

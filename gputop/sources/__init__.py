@@ -3,6 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 from gputop.model import Snapshot
@@ -36,6 +37,11 @@ class Source(ABC):
             wait_seconds, now = SLOW_PART_SECONDS, time.monotonic()
             due = due + interval if due + 1.5 * interval > now else now + interval
             time.sleep(max(due - now, 0))
+
+    def window(self, seconds: float, first_wait_seconds: float) -> Iterator[Sequence[Sample]]:
+        """Rounds that span so many seconds, at least three after the first."""
+        count = max(round(seconds), 3)
+        return islice(self.rounds(seconds / count, first_wait_seconds), count + 1)
 
     def close(self) -> None:  # noqa: B027
         """Ends whatever would outlive the program."""

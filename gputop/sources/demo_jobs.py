@@ -47,6 +47,7 @@ class Schedule:
         yield from self._healthy_ranks()
         yield from self._mps()
         yield from self._input_bound()
+        yield from self._hung_ranks()
         yield from self._evaluation()
 
     def bystanders(self) -> Iterator[Bystander]:
@@ -86,6 +87,12 @@ class Schedule:
         job = _with_workers(job, 4, self.wave(398, 2, 5), flat_out=True)
         yield Use(5, _holding(job, 14000 + self._seconds % LEAK_SECONDS * 20, self.wave(31, 7, 5)))
 
+    def _hung_ranks(self) -> Iterator[Use]:
+        """Rank 0 spins in an all-reduce that rank 1 never enters."""
+        for rank, (gpu, sm_percent, cpu) in enumerate(((3, 100, 200), (5, 0, 0.2))):
+            job = self._job(25660 + rank, "robotics", "policy.py --envs 512", age=9 * HOUR, cpu=cpu)
+            yield Use(gpu, _holding(_as_rank(job, rank), 11800, sm_percent), SPINNING)
+
     def _evaluation(self) -> Iterator[Use]:
         if 20 < self._in_cycle < 110:
             cycle_start = round(self._seconds - self._in_cycle)
@@ -118,7 +125,7 @@ class Schedule:
             ),
             host=HostSide(
                 state="running" if cpu > 50 else "sleeping",
-                main_thread_percent=round(0.8 * cpu, 1),
+                main_thread_percent=round(min(0.8 * cpu, 100), 1),
                 main_thread_wakeups_per_second=14 if cpu > 1 else 0,
                 workers=0,
                 workers_busy=0,

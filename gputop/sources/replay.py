@@ -24,6 +24,10 @@ class Replay(Source):
         """Every snapshot, at once."""
         return ([sample] for sample in self._samples(self._recording.everything()))
 
+    def window(self, seconds: float, first_wait_seconds: float) -> Iterator[list[Sample]]:
+        """Each host's last seconds."""
+        return ([sample] for sample in self._samples(self._recording.last_of_each_host(seconds)))
+
     def _samples(self, snapshots: Iterable[Recorded]) -> Iterator[Sample]:
         is_empty = True
         for snapshot, document in snapshots:

@@ -11,6 +11,8 @@ tests:
       - { series: 'gputop_gpu_up{instance="hung",gpu="0"}', values: 0x20 }
       - { series: 'gputop_finding{instance="broken",severity="critical"}', values: 1x20 }
       - { series: 'gputop_finding{instance="hogged",severity="warning"}', values: 1x20 }
+      - { series: 'gputop_job_verdict{instance="well",id="compute-bound"}', values: 1x20 }
+      - { series: 'gputop_job_verdict{instance="spins",id="stuck"}', values: 1x20 }
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 20m
@@ -20,3 +22,4 @@ tests:
           - { labels: '{alertname="GpuDown",instance="hung"}', value: 1 }
           - { labels: '{alertname="GpuCriticalFinding",instance="broken"}', value: 1 }
           - { labels: '{alertname="GpuWarningFinding",instance="hogged"}', value: 1 }
+          - { labels: '{alertname="GpuJobStuck",instance="spins"}', value: 1 }

@@ -12,6 +12,7 @@ from tests.support.compiler import CHECKOUT
 from tests.support.exporter import Exporter
 from tests.support.programs import required
 from tests.support.prometheus import scrape_job
+from tests.support.waiting import wait_until
 
 DEPLOY = CHECKOUT / "deploy"
 
@@ -45,7 +46,8 @@ def test_queries_name_only_metrics_that_are_exported(machine, queries):
     named = set(re.findall(r"gputop_\w+", " ".join(queries())))
 
     assert named
-    assert named <= {sample.name for sample in Exporter(machine, "--demo").samples()}
+    exporter = Exporter(machine, "--demo")
+    wait_until(lambda: named <= {sample.name for sample in exporter.samples()}, pause=0.5)  # verdicts take a while
 
 
 def test_every_panel_has_data(machine, start_prometheus):

@@ -80,7 +80,7 @@ def test_a_throughput_call_that_hangs_holds_up_nothing(machine, card, job):
     card.hang("PcieThroughput")
     terminal = open_dashboard(machine, columns=160, rows=50)
     terminal.type("0")
-    terminal.wait_for("needs two readings")
+    terminal.wait_for("PCIe sent            needs two")
 
     wait_for_samples(machine, 15)
     terminal.type("q")

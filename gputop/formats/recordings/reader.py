@@ -19,6 +19,7 @@ HEADING = re.compile(rb'\{"schema": ?1, ?"time": ?"([^"]{20,40})", ?"host": ?"([
 ENDING = b"]}"
 MOST_SKIPPED_IN_A_ROW = 100_000
 LAST_FEW = 16
+SLACK_SECONDS = 0.25
 KEPT_BYTES = 1000
 
 
@@ -113,22 +114,45 @@ class Recording:
     def everything(self) -> Iterator[Recorded]:
         return filter(None, map(self.parse, self.frames()))
 
-    def last_of_each_host(self) -> list[Recorded]:
-        """Of what looks whole, only the last few are parsed. If none of those is good, an earlier one stands in."""
+    def last_of_each_host(self, seconds: float = 0) -> list[Recorded]:
+        """With those of the `seconds` before it. Of what looks whole, only the end is parsed."""
+        tails: dict[str, deque[tuple[float, Frame]]] = {}
         parsed: dict[str, Recorded] = {}
-        tails: dict[str, deque[Frame]] = {}
         for frame in self.frames():
-            if (host := self._host_unparsed(frame)) is not None and host in tails:
+            host, time = self._heading(frame, needs_time=seconds > 0)
+            if host is not None and host in tails:
                 self.trust()
-                tails[host].append(frame)
             elif recorded := self.parse(frame):
-                parsed[recorded.snapshot.host], tails[recorded.snapshot.host] = recorded, deque(maxlen=LAST_FEW)
-        return [next(filter(None, map(self.parse, reversed(tails[host]))), parsed[host]) for host in parsed]
+                host, time = recorded.snapshot.host, recorded.snapshot.time.timestamp()
+                parsed[host] = recorded
+            else:
+                continue
+            tail = tails.setdefault(host, deque())
+            tail.append((time, frame))
+            while len(tail) > LAST_FEW and not 0 <= time - tail[0][0] < seconds:
+                tail.popleft()
+        return [each for host, tail in tails.items() for each in self._end_of(tail, seconds) or [parsed[host]]]
 
-    def _host_unparsed(self, frame: Frame) -> str | None:
+    def _end_of(self, tail: deque[tuple[float, Frame]], seconds: float) -> list[Recorded]:
+        kept: list[Recorded] = []
+        for recorded in filter(None, (self.parse(frame) for _, frame in reversed(tail))):
+            if (
+                kept
+                and not 0 < (kept[0].snapshot.time - recorded.snapshot.time).total_seconds() <= seconds + SLACK_SECONDS
+            ):
+                break
+            kept.append(recorded)
+            if not seconds:
+                break
+        return kept[::-1]
+
+    def _heading(self, frame: Frame, *, needs_time: bool) -> tuple[str | None, float]:
+        """Its host and time, if they show without parsing it."""
         if heading := heading_of(frame):
-            return heading[2].decode(errors="replace")
-        return self._host if frame.data.rstrip().endswith(XML_END) else None
+            with suppress(ValueError):
+                return heading[2].decode(errors="replace"), datetime.fromisoformat(heading[1].decode()).timestamp()
+        is_whole_xml = frame.data.rstrip().endswith(XML_END)
+        return self._host if is_whole_xml and not needs_time else None, 0
 
     def _skip(self, frame: Frame) -> None:
         self._skipped_parts, self._in_a_row = self._skipped_parts + 1, self._in_a_row + 1

@@ -12,6 +12,8 @@ EIGHTHS = " ▁▂▃▄▅▆▇█"
 
 Part = tuple[float, str, Ink]
 """A share of a bar in percent, its letter and its ink."""
+Chart = tuple[str, Line, Trace]
+"""A name, the present value and its history."""
 
 
 def bar(parts: Iterable[Part], cells: int) -> Line:
@@ -44,9 +46,7 @@ def _letters(height: int, level: int) -> str:
     return "".join(EIGHTHS[min(max(count, 0), 8)] for count in eighths).ljust(GAP + 1, " " if level else UNMEASURED)
 
 
-def captioned_charts(
-    charts: Sequence[tuple[str, Line, Trace]], cells: int, height: int, step_seconds: float
-) -> list[Line]:
+def captioned_charts(charts: Sequence[Chart], cells: int, height: int, step_seconds: float) -> list[Line]:
     """Side by side, each under its name and its present value."""
     each = max(cells // len(charts) - 2, 1)
     period: Line = [(f" last {duration_text(min(each, TRACE_STEPS) * step_seconds)}", "dim")]

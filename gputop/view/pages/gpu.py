@@ -97,6 +97,6 @@ def _charts(card: Card, width: int, step_seconds: float) -> list[Line]:
 
 
 def _processes(observation: Observation, gpu: Gpu, width: int) -> list[Line]:
-    rows = [row for row in rows_of([observation.snapshot]) if row.gpu is gpu]
-    grid = process_grid(rows, width)
+    rows = [row for row in rows_of([observation]) if row.gpu is gpu]
+    grid = process_grid(rows, width, verdicts=True)
     return [grid.header(), *map(grid.row, clients_under_servers(rows))] if rows else []

@@ -48,6 +48,7 @@ HELP = {
         "CPU RAM": "Its CPU time, where one core is 100%, and its resident memory on the host.",
         "WORKERS": "How many descendants it has that are on no GPU, and their CPU time together.",
         "TIME": "How long it has run.",
+        "WHY": "What limits the job's speed, over the last seconds. A ? marks a guess. Enter has the evidence.",
         "TYPE": "Stopped, ended, MPS server or client, graphics, or C+G for both. Plain compute is left blank.",
         "WITHIN": "The Slurm job, pod or container that it runs in.",
         "FRAMEWORK": "The one at work. For other users' jobs, it can be told only by the names of threads.",

@@ -11,6 +11,7 @@ from gputop.view.pages.signal_dialog import ask_to_signal
 from gputop.view.parts import alerts
 from gputop.view.parts.claim_lines import claim_lines
 from gputop.view.parts.gpu_area import GpuArea
+from gputop.view.parts.job_pane import job_pane
 from gputop.view.parts.layout import Content, plan
 from gputop.view.parts.ordering import Order
 from gputop.view.parts.readings import Card, cards_of
@@ -109,12 +110,17 @@ class Overview(Page):
             lines += [*air, *brief]
         lines += air
         self._table_top = len(lines)
-        return lines + self.table.draw(width, height - len(lines), has_focus=has_focus and self._gpus.selected is None)
+        has_focus = has_focus and self._gpus.selected is None
+        lines += self.table.draw(width, height - len(lines), has_focus=has_focus)
+        row = self.table.selected if has_focus else None
+        if row and (observation := self.state.observation_of(row.snapshot.host)):
+            lines += job_pane(row, observation.history, width, height - len(lines))
+        return lines
 
     def _catch_up(self) -> None:
         if self._observations is not self.state.observations:
             self._observations, self._cards = self.state.observations, cards_of(self.state.observations)
-            self.table.update(self.state.snapshots)
+            self.table.update(self.state.observations)
             if self._gpus.selected is not None:
                 self._gpus.selected = min(self._gpus.selected, len(self._cards) - 1) if self._cards else None
 

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from gputop.base.units import duration_text, mebibytes, percent_of
+from gputop.base.units import duration_text
 from gputop.findings.wording import who
 from gputop.model import Gpu, HostSide, Process, ProcessDetails
 from gputop.model.fields import Field, declared
 from gputop.monitor import Observation
 from gputop.view.draw.charts import captioned_charts
-from gputop.view.draw.ink import Line, amount, side_by_side
+from gputop.view.draw.ink import Line, side_by_side
 from gputop.view.pages.document import Document, finding_passages, labelled, section
 from gputop.view.pages.signal_dialog import ask_to_signal
 from gputop.view.parts.alerts import Alert, Passage
+from gputop.view.parts.job_pane import NARROWEST_CHART, evidence_charts, verdict_passages
 from gputop.view.parts.process_rows import Row, kind
 from gputop.view.parts.readings import short_name
 from gputop.view.state import DashboardState, Hint, hints_that_apply
@@ -40,13 +41,18 @@ class ProcessPage(Document):
         key = self._row.process.key
         places = [(gpu, p) for gpu, p in observation.snapshot.placements() if p.key == key] if observation else []
         if observation and places:
-            self._row = self._row._replace(snapshot=observation.snapshot, process=places[0][1])
+            held = observation.history.verdicts.get(key)
+            verdict = held.verdict if held else None
+            self._row = self._row._replace(snapshot=observation.snapshot, process=places[0][1], verdict=verdict)
         process = self._row.process
         if self.state.machine and places and process.user:
             self._details = self.state.machine.details(process) or self._details
 
         yield Passage([[(who(process), "strong"), ("" if places else "  is no longer on a GPU", "warning")]])
         yield Passage(labelled(self._facts(process), width - 2))
+        if places and self._row.job:
+            yield Passage([[], [("What limits its speed", "accent")]])
+            yield from verdict_passages(self._row, width)
         if observation:
             yield from (section(_title(gpu), _charts(observation, gpu, p, width)) for gpu, p in places)
         yield section("On the host", _host_side(process, width))
@@ -89,14 +95,10 @@ def _title(gpu: Gpu) -> str:
 
 
 def _charts(observation: Observation, gpu: Gpu, process: Process, width: int) -> list[Line]:
-    track, size = observation.history.of_process(gpu, process), process.gpu_memory_bytes
-    share = percent_of(size, gpu.memory_total_bytes)
-    memory: Line = [
-        ("-" if size is None else mebibytes(size), "plain"),
-        (f" {share:.0f}%" if share else "", "dim"),
-    ]
-    charts = [("SM", amount(process.sm_percent, "%"), track.sm), ("Memory", memory, track.memory)]
-    return captioned_charts(charts, width, CHART_HEIGHT, observation.history.step_seconds)
+    history = observation.history
+    charts = evidence_charts(history, gpu, process)[:4]
+    rows = [charts] if width >= 4 * NARROWEST_CHART else [charts[:2], charts[2:]]
+    return [line for row in rows for line in captioned_charts(row, width, CHART_HEIGHT, history.step_seconds)]
 
 
 def _settings(process: Process, width: int) -> list[Line]:

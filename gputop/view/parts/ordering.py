@@ -13,6 +13,7 @@ SMALLEST_FIRST: dict[str, Callable[[Row], Any]] = {
     "HOST": lambda row: row.snapshot.host,
     "PID": lambda row: row.process.pid,
     "USER": lambda row: row.process.user,
+    "WHY": lambda row: row.verdict and row.verdict.id,
     "TYPE": lambda row: kind(row.process),
     "WITHIN": lambda row: workload(row.process),
     "FRAMEWORK": lambda row: row.process.framework,
@@ -63,5 +64,5 @@ class Order(NamedTuple):
 def _matches(row: Row, words: list[str]) -> bool:
     process = row.process
     facts = (process.pid, process.user, process.command or process.name, process.framework, kind(process))
-    known = " ".join(map(str, filter(None, (*facts, workload(process))))).casefold()
+    known = " ".join(map(str, filter(None, (*facts, workload(process), row.verdict and row.verdict.id)))).casefold()
     return all(word in known for word in words)

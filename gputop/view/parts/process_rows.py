@@ -7,10 +7,12 @@ from typing import NamedTuple
 from gputop.base import text
 from gputop.base.commands import short_command
 from gputop.base.units import DAY, HOUR, MIB, MINUTE, scaled
-from gputop.model import Gpu, Job, Process, ProcessKey, Snapshot
+from gputop.model import Gpu, Job, Process, ProcessKey, Snapshot, Verdict
+from gputop.monitor import Observation
 from gputop.view.draw.columns import Column, Grid
 from gputop.view.draw.ink import UNKNOWN, Ink, Line, amount
 from gputop.view.parts.readings import inked_processes
+from gputop.view.parts.verdicts import WORD_WIDTH, in_a_word
 
 RowKey = tuple[str, int, ProcessKey]
 
@@ -22,6 +24,7 @@ class Row(NamedTuple):
     gpu: Gpu
     process: Process
     ink: Ink
+    verdict: Verdict | None = None
     branch: str = ""
 
     @property
@@ -39,14 +42,15 @@ class Row(NamedTuple):
         return None if start is None else max((self.snapshot.time - start).total_seconds(), 0)
 
 
-def rows_of(snapshots: Iterable[Snapshot]) -> list[Row]:
+def rows_of(observations: Iterable[Observation]) -> list[Row]:
     """By GPU, and the largest first: an order in which rows seldom jump."""
-    return [
-        Row(snapshot, gpu, process, ink)
-        for snapshot in snapshots
-        for gpu in snapshot.gpus
-        for process, ink in sorted(inked_processes(gpu), key=lambda pair: -(pair[0].gpu_memory_bytes or 0))
-    ]
+    rows = []
+    for snapshot, history, *_ in observations:
+        for gpu in snapshot.gpus:
+            for process, ink in sorted(inked_processes(gpu), key=lambda pair: -(pair[0].gpu_memory_bytes or 0)):
+                held = history.verdicts.get(process.key)
+                rows.append(Row(snapshot, gpu, process, ink, held.verdict if held else None))
+    return rows
 
 
 def clients_under_servers(rows: Sequence[Row]) -> Iterator[Row]:
@@ -68,7 +72,9 @@ def clients_under_servers(rows: Sequence[Row]) -> Iterator[Row]:
         yield from servers.get((*row.key[:2], row.process.pid), ())
 
 
-def process_grid(rows: Sequence[Row], cells: int, *, swatches: bool = True, several_hosts: bool = False) -> Grid[Row]:
+def process_grid(
+    rows: Sequence[Row], cells: int, *, swatches: bool = True, several_hosts: bool = False, verdicts: bool = False
+) -> Grid[Row]:
     def widest(words: Callable[[Row], str | None], heading: str, most: int) -> int:
         """A column with nothing to say is left out."""
         longest = max(map(text.width, {words(row) or "" for row in rows}), default=0)
@@ -91,10 +97,11 @@ def process_grid(rows: Sequence[Row], cells: int, *, swatches: bool = True, seve
         Column("WORKERS", 9 if any(map(_has_workers, rows)) else 0, 7, _workers, right=True),
         Column("RAM", 8, 10, lambda row, _: host_memory(row.process.host_memory_bytes), right=True),
         Column("TIME", 6, 8, _age, right=True),
+        Column("WHY", WORD_WIDTH if verdicts else 0, 5, lambda row, _: in_a_word(row.verdict)),
         textual("TYPE", 5, lambda row: kind(row.process), 10, "accent"),
         textual("WITHIN", 8, lambda row: workload(row.process), 20, "plain"),
         textual("FRAMEWORK", 9, lambda row: row.process.framework, 12, "dim"),
-        Column("COMMAND", 22, 0, _command, widest=1000),
+        Column("COMMAND", 18 if cells < 100 else 26, 0, _command, widest=1000),
     ]
     return Grid(columns, cells)
 

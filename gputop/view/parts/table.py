@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gputop.model import Snapshot
+from gputop.monitor import Observation
 from gputop.view.draw.ink import Line, fit, inked, spread
 from gputop.view.parts.groups import Entry, line_of
 from gputop.view.parts.ordering import Order
@@ -33,8 +33,9 @@ class ProcessTable:
         """Before filtering, so that the layout holds still while a filter is typed."""
         return max(len(self._all_rows), len(self.entries))
 
-    def update(self, snapshots: Sequence[Snapshot]) -> None:
-        self._all_rows, self._several_hosts = rows_of(snapshots), len(snapshots) > 1
+    def update(self, observations: Sequence[Observation]) -> None:
+        snapshots = [observation.snapshot for observation in observations]
+        self._all_rows, self._several_hosts = rows_of(observations), len(snapshots) > 1
         self.reorder(self.order)
         is_incomplete = any(gpu.unavailable.get("processes") == "pending" for s in snapshots for gpu in s.gpus)
         if is_incomplete and not self._position:
@@ -79,7 +80,7 @@ class ProcessTable:
         self._select(self._position + lines)
 
     def draw(self, width: int, height: int, *, has_focus: bool) -> list[Line]:
-        self._grid = process_grid(self._all_rows, width, several_hosts=self._several_hosts)
+        self._grid = process_grid(self._all_rows, width, several_hosts=self._several_hosts, verdicts=True)
         self._height = max(height - 1, 1)
         if not self._row_lines:
             return [[(f"No process matches {self.order.search!r}." if self._all_rows else "No processes.", "dim")]]

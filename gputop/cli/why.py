@@ -1,0 +1,91 @@
+"""`gputop why`."""
+
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+
+from gputop.base.terminal import is_capable_terminal
+from gputop.cli import status
+from gputop.cli.doctor import answer_about, look_twice
+from gputop.cli.sources import no_such_process, open_source, process_meant
+from gputop.collect.plan import Plan
+from gputop.config import Config
+from gputop.formats.to_json import json_text
+from gputop.model import SCHEMA
+from gputop.model.filters import Filters
+from gputop.monitor import Monitor, Observation
+from gputop.monitor.study import Study
+from gputop.output.text import snapshot_text, style_of
+from gputop.output.why import verdicts_text
+
+BAR_CELLS = 24
+
+
+def run(options: Namespace, config: Config) -> int:
+    pid = process_meant(options)
+    filters = Filters(options.id, options.user, [pid] if pid else options.pid)
+    with closing(open_source(options, Plan(costly_seconds=0, pid=pid))) as source:
+        monitor = Monitor(source, config.limits, interval=1, steady=False)
+        study = Study(monitor, filters)
+        with suppress(KeyboardInterrupt), _progress(options.seconds) as show:  # Ctrl-C gives the verdict so far
+            for elapsed in study.watch(options.seconds, options.timeout):
+                show(elapsed)
+        if not study.observations:
+            raise KeyboardInterrupt
+        filters.check([observation.snapshot for observation in study.observations])
+        if pid and study.has_gpus and not study.has_jobs:
+            return _not_in_a_job(pid, options, config, look_twice(monitor, study.observations, options.timeout), study)
+    print(_text(study, options), flush=True)
+    return status.OK if study.has_gpus else status.NO_SNAPSHOT
+
+
+def _text(study: Study, options: Namespace) -> str:
+    style, parts = style_of(sys.stdout, ascii_only=bool(options.ascii)), []
+    for snapshot, *_ in study.observations:
+        verdicts, seconds = study.verdicts(snapshot.host), study.seconds(snapshot.host)
+        if options.json:
+            causes = {} if snapshot.gpus else {"findings": snapshot.findings}
+            document = {"schema": SCHEMA, "host": snapshot.host, "seconds": seconds, "verdicts": verdicts}
+            parts.append(json_text(document | causes))
+        elif snapshot.gpus:
+            parts.append(verdicts_text(verdicts, snapshot.host if len(study.observations) > 1 else None, style))
+        else:
+            parts.append(snapshot_text(snapshot, style))
+    return ("\n" if options.json else "\n\n").join(parts)
+
+
+def _not_in_a_job(pid: int, options: Namespace, config: Config, observations: list[Observation], study: Study) -> int:
+    """It says what `doctor PID` would, beside the JSON if that is asked for."""
+    stream = sys.stderr if options.json else sys.stdout
+    if options.json:
+        print(_text(study, options), flush=True)
+    style = style_of(stream, ascii_only=bool(options.ascii))
+    answers = [answer for each in observations if (answer := answer_about(pid, each.snapshot, config, style))]
+    if not answers:
+        return no_such_process(pid, options, config)
+    print("\n".join(answers), file=stream, flush=True)
+    return status.fail(status.WRONG_USAGE, f"pid {pid} is in no job on a GPU")
+
+
+@contextmanager
+def _progress(seconds: float) -> Iterator[Callable[[float], None]]:
+    """One line on a terminal, which is gone afterwards."""
+    is_shown = os.isatty(2) and is_capable_terminal()
+
+    def show(elapsed: float) -> None:
+        if is_shown:
+            bar = ("#" * round(BAR_CELLS * min(elapsed / seconds, 1))).ljust(BAR_CELLS, "-")
+            print(
+                f"\rWatching [{bar}] {elapsed:.0f} of {seconds:g} s. Ctrl-C ends it early.",
+                end="",
+                file=sys.stderr,
+                flush=True,
+            )
+
+    try:
+        yield show
+    finally:
+        if is_shown:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)

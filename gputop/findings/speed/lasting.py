@@ -1,0 +1,88 @@
+"""Verdicts while gputop keeps running: renewed now and then, held steady, and turned into findings when they last."""
+
+from collections.abc import Iterator, Mapping
+
+from gputop.base.log import log_failure
+from gputop.base.units import duration_text
+from gputop.findings.rule import Limits, rule
+from gputop.history import RECENT_SECONDS, History
+from gputop.history.tracks import Held
+from gputop.model import Finding, ProcessKey, Snapshot
+from gputop.model.verdict import Verdict
+
+FIRST_SECONDS, RENEW_SECONDS = 2.5, 4.5
+SLOW = ("input-bound", "host-bound", "storage-bound", "transfer-bound", "cpu-starved")
+FAST_TO_CHANGE = ("stopped", "unknown")
+
+
+def with_verdicts(history: History) -> History:
+    """Judges the jobs of its last snapshot, if that is due."""
+    now, recent = history.time or 0, history.recent
+    if not recent or now - recent[0].time.timestamp() < FIRST_SECONDS or now - history.judged_at < RENEW_SECONDS:
+        return history
+    try:
+        return history._replace(verdicts=_judged(history, now), judged_at=now)
+    except Exception:
+        log_failure("judging the jobs")
+        return history._replace(verdicts={}, judged_at=now)
+
+
+def _judged(history: History, now: float) -> Mapping[ProcessKey, Held]:
+    from gputop.findings.speed.judge import judge  # one snapshot never gets here
+    from gputop.findings.speed.measures import Window
+
+    window = Window(history.recent)
+    held = ((job, _steadied(history.held(job), judge(job, window), now)) for job in window.last.jobs)
+    return {process.key: verdict for job, verdict in held for process in job.processes}  # a filter may hide any rank
+
+
+def _steadied(held: Held | None, verdict: Verdict, now: float) -> Held:
+    """Another verdict must come twice in a row. A mere guess must outlast the window, which one dip does not."""
+    if held is None:
+        return Held(verdict, now)
+    is_same = verdict.id == held.verdict.id
+    is_weaker = verdict.confidence == "possible" and held.verdict.confidence != "possible"
+    is_plain = verdict.id == "stopped" or held.verdict.id in FAST_TO_CHANGE
+    doubted_since = held.doubted_since or now
+    has_lasted = now - doubted_since > (RECENT_SECONDS if is_weaker else 0)
+    if (is_same and not is_weaker) or is_plain or has_lasted:
+        return Held(verdict, held.since if is_same else now)
+    return held._replace(doubted_since=doubted_since)
+
+
+@rule("slow-job", after_seconds=120, needs_watching=True)
+def slow_job(snapshot: Snapshot, history: History, limits: Limits) -> Iterator[Finding]:
+    for job in snapshot.jobs if history.verdicts else ():
+        held = history.held(job)
+        if not held or held.verdict.id not in SLOW or held.verdict.confidence == "possible":
+            continue
+        if _seconds(held, history) >= limits.wait_of(slow_job) and not job.lead.is_notebook and not job.lead.is_server:
+            yield _finding(slow_job.id, held, history)
+
+
+@rule("stuck-job", word="stuck", after_seconds=300, needs_watching=True)
+def stuck_job(snapshot: Snapshot, history: History, limits: Limits) -> Iterator[Finding]:
+    for job in snapshot.jobs if history.verdicts else ():
+        held = history.held(job)
+        if held and held.verdict.id == "stuck" and _seconds(held, history) >= limits.wait_of(stuck_job):
+            yield _finding(stuck_job.id, held, history)
+
+
+def _seconds(held: Held, history: History) -> float:
+    return (history.time or 0) - held.since
+
+
+def _finding(name: str, held: Held, history: History) -> Finding:
+    verdict = held.verdict
+    gain = (f"Without that limit it could run about {verdict.speedup:g} times as fast.",) if verdict.speedup else ()
+    return Finding(
+        id=name,
+        severity="warning" if name == stuck_job.id else "info",
+        confidence="likely" if _seconds(held, history) >= stuck_job.after_seconds else verdict.confidence,
+        gpus=verdict.gpus,
+        pid=verdict.pids[0],
+        pids=verdict.pids,
+        summary=verdict.summary,
+        evidence=(f"It has been {verdict.id} for {duration_text(_seconds(held, history))}.", *verdict.evidence, *gain),
+        fix=verdict.fix or "",
+    )

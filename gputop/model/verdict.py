@@ -1,0 +1,27 @@
+"""What limits a job's speed."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from gputop.model.snapshot import Confidence
+
+VerdictId = Literal[
+    "compute-bound", "memory-bound", "no-tensor-cores", "small-kernels", "transfer-bound", "host-bound", "input-bound",
+    "cpu-starved", "storage-bound", "waiting", "shared", "throttled", "stuck", "idle", "stopped", "unknown",
+]  # fmt: skip
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    """`speedup` is about how many times faster the job would run with that limit gone, if that can be told."""
+
+    id: VerdictId
+    confidence: Confidence
+    pids: tuple[int, ...]
+    gpus: tuple[int, ...]
+    name: str | None
+    busy_percent: float | None
+    speedup: float | None
+    summary: str
+    evidence: tuple[str, ...]
+    fix: str | None

@@ -1,0 +1,57 @@
+import json
+import signal
+
+import pytest
+
+from tests.support.jobs import ABSENT_PID
+
+
+@pytest.fixture
+def job(machine):
+    job = machine.start_job()
+    machine.add_gpu(utilization=98, power_watts=68, memory_utilization=40).attach(job, sm_percent=98)
+    return job
+
+
+def test_a_healthy_job_takes_two_lines(machine, job):
+    first, second = machine.run("why", "--seconds", 1).stdout.splitlines()
+    assert (f"train.py (pid {job.pid}" in first, "compute-bound" in second) == (True, True)
+
+
+def test_a_workers_pid_names_its_job_in_json_and_in_python(machine, job):
+    worker = job.start_worker("idle")
+    [verdict] = json.loads(machine.run("why", worker, "--seconds", 1, "--json").stdout)["verdicts"]
+    assert (verdict["id"], verdict["pids"], verdict["busy_percent"]) == ("compute-bound", [job.pid], 98)
+    assert machine.run_python(f"import gputop; print(gputop.why({worker}, seconds=1).pids)") == f"({job.pid},)\n"
+
+
+def test_ctrl_c_gives_the_verdict_so_far(machine, job):
+    terminal = machine.terminal("why", "--seconds", 600)
+    terminal.wait_for("2 of 600 s")
+    terminal.process.send_signal(signal.SIGINT)
+    assert terminal.wait_for_exit() == 0
+    terminal.wait_for("compute-bound")
+    assert "Watching" not in terminal.text
+
+
+def test_a_pid_in_no_job_gets_the_doctors_answer_at_once(machine, job):
+    result = machine.run("why", machine.start_job("sleep 9", libraries=()).pid, "--seconds", 600)
+    assert (result.returncode, "is on no GPU" in result.stdout) == (2, True)
+    assert machine.run("why", ABSENT_PID).returncode == 2
+    code = f"import gputop\ntry: gputop.why({ABSENT_PID})\nexcept gputop.NotOnGpu as error: print(error)"
+    assert "no process" in machine.run_python(code)
+
+
+def test_without_a_driver_the_json_says_why(machine):
+    machine.driver.installed = False
+    result = machine.run("why", "--json")
+    assert (result.returncode, json.loads(result.stdout)["findings"][0]["id"]) == (1, "driver-missing")
+
+
+def test_a_recording_is_judged_by_its_last_seconds(machine):
+    lines = machine.run("--demo", "--json", "--count", 30, "-d", 0.05).stdout
+    (machine.home / "night").write_text(lines)
+    document = json.loads(machine.run("why", "--replay", "night", "--json", "--seconds", 1).stdout)
+    assert {"input-bound", "stuck", "compute-bound"} <= {verdict["id"] for verdict in document["verdicts"]}
+    assert 0.5 <= document["seconds"] <= 1.3
+    assert "input-bound" in machine.run("doctor", 27788, "--replay", "night").stdout
