@@ -2,7 +2,7 @@
 
 import statistics
 
-from benchmarks import measures, scenes
+from benchmarks import measures, scenes, store
 from benchmarks.cluster import running_cluster
 from benchmarks.replay import demo_lines, peak_mib_of_playing, seconds_to_first_screen, write_recording
 from benchmarks.report import Row, compared
@@ -49,6 +49,16 @@ def run(options):
     with scenes.server() as scene:
         scene.machine.add_gpu()
         yield against_a_snapshot("`run -- echo`", scene, ["run", "--", "echo", scenes.JOB_NAME], options)
+
+
+@part
+def recorder(options):
+    yield from store.recorder_rows(options.recorder_seconds)
+
+
+@part
+def month(options):
+    yield from store.month_rows(options.runs)
 
 
 @part

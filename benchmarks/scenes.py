@@ -18,7 +18,17 @@ H100 = {
     "power_limit_watts": 700,
     "fan_percent": None,
 }
+COUNTERS = (
+    "GRAPHICS_UTIL",
+    "SM_UTIL",
+    "SM_OCCUPANCY",
+    "ANY_TENSOR_UTIL",
+    "DRAM_BW_UTIL",
+    "PCIE_RX_PER_SEC",
+    "PCIE_TX_PER_SEC",
+)
 INIT_SECONDS, LIST_SECONDS, UTILIZATION_SECONDS, OTHER_SECONDS = 0.03, 0.001, 0.002, 0.0001
+ENERGY_SECONDS = 0.004
 
 
 class Scene:
@@ -38,6 +48,8 @@ class Scene:
         for gpu in (gpu for gpu in self.machine.driver.gpus if gpu.listings):
             gpu.utilization, gpu.memory_utilization = between(70, 100), between(30, 60)
             gpu.temperature, gpu.power_watts = between(62, 70), between(450, 690)
+            gpu.counters = {name: self._random.uniform(20, 95) for name in COUNTERS}
+            gpu.energy_millijoules += between(450_000, 690_000)
             share = gpu.utilization // len(gpu.listings)
             for listing in gpu.listings:
                 listing.sm_percent = between(share // 2, share)
@@ -47,7 +59,8 @@ class Scene:
         gpu = self.machine.add_gpu(**H100)
         gpu.delay(seconds=OTHER_SECONDS)
         gpu.delay("RunningProcesses", seconds=LIST_SECONDS)
-        gpu.delay("ProcessUtilization", seconds=UTILIZATION_SECONDS)
+        gpu.delay("ProcessUtilization", "GetSamples", seconds=UTILIZATION_SECONDS)
+        gpu.delay("Energy", seconds=ENERGY_SECONDS)
         for number in range(jobs):
             job = self.machine.start_job(f"python {JOB_NAME} --seed {gpu.index * jobs + number}", libraries=PYTORCH)
             job.load("scipy/linalg/_flapack.cpython-312-x86_64-linux-gnu.so", mappings=MAPPINGS_PER_JOB)

@@ -15,6 +15,7 @@ from gputop.model.filters import Filters
 from gputop.model.verdict import Verdict
 from gputop.monitor import Monitor
 from gputop.sources.live import Live
+from gputop.store.handover import history_of_recorder
 
 
 def snapshot(*, timeout: float = 5) -> Snapshot:
@@ -52,5 +53,6 @@ def why(pid: int, seconds: float = 8, *, timeout: float = 5) -> Verdict:
 @lru_cache(maxsize=4)
 def _monitor(pid: int, timeout: float) -> tuple[Monitor, threading.Lock]:
     """Kept by pid, since a forked child has none of its threads."""
-    source = Live(Sampler(timeout, Plan()))
-    return Monitor(source, load_config().limits, interval=1, steady=False), threading.Lock()
+    config, source = load_config(), Live(Sampler(timeout, Plan()))
+    known = history_of_recorder(None, config.store_path)
+    return Monitor(source, config.limits, interval=1, steady=False, known=known), threading.Lock()

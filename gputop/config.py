@@ -5,18 +5,20 @@ import os
 import re
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from gputop.base.choices import GROUPINGS
 from gputop.base.errors import UsageError
 from gputop.base.text import clip
-from gputop.base.units import LONGEST_SECONDS, MIB, SHORTEST_INTERVAL
+from gputop.base.units import GIB, LONGEST_SECONDS, MIB, SHORTEST_INTERVAL, parse_size
 from gputop.findings import RULES
 from gputop.findings.rule import Limits
 
 LARGEST_FILE = MIB
 MOST_NESTING = 32  # a key with thousands of dots takes the parser minutes
 STRING_OR_COMMENT = re.compile(r""""(?:[^"\\]|\\.){0,200}"|'[^']{0,200}'|#.*""")
+URL_ONWARD = re.compile(r"(://|\burl\W).*", re.IGNORECASE)
 ALWAYS_SHOWN = (
     "driver-missing",
     "driver-not-loaded",
@@ -28,13 +30,18 @@ ALWAYS_SHOWN = (
 
 
 class Config(NamedTuple):
-    """Beside the limits, the dashboard's defaults."""
+    """The dashboard's defaults have the names of their flags."""
 
     limits: Limits = Limits()
     interval: float = 1
     group: str = "none"
     ascii: bool = False
     read_only: bool = False
+    store_path: str | None = None
+    keep_days: float = 30
+    max_size: int = 2 * GIB
+    notify_url: str | None = None
+    notify_format: str = "json"
 
 
 class Kind(NamedTuple):
@@ -47,14 +54,31 @@ def _seconds(least: float) -> Kind:
     return Kind(description, lambda value: type(value) in (int, float) and least <= value <= LONGEST_SECONDS)
 
 
+def _one_of(*words: str) -> Kind:
+    return Kind(f"one of {', '.join(words)}", lambda value: value in words)
+
+
+def _is_size(value: Any) -> bool:
+    with suppress(UsageError):
+        return isinstance(value, str) and parse_size(value) > 0
+    return False
+
+
+TEXT = Kind("text in quotes", lambda value: isinstance(value, str) and "\0" not in value)
 SWITCH = Kind("true or false", lambda value: isinstance(value, bool))
 SHAPE: dict[str, Any] = {
     "dashboard": {
         "interval": _seconds(SHORTEST_INTERVAL),
-        "group": Kind(f"one of {', '.join(GROUPINGS)}", lambda value: value in GROUPINGS),
+        "group": _one_of(*GROUPINGS),
         "ascii": SWITCH,
         "read_only": SWITCH,
     },
+    "store": {
+        "path": TEXT,
+        "keep_days": Kind("a number of days above 0", lambda value: type(value) in (int, float) and 0 < value < 1e6),
+        "max_size": Kind('a size with its unit, such as "2GiB"', _is_size),
+    },
+    "notify": {"url": TEXT, "format": _one_of("json", "text")},
     "findings": {
         **{name: {"enabled": SWITCH} for name in (*RULES, *ALWAYS_SHOWN)},
         **{name: {"enabled": SWITCH, "after_seconds": _seconds(0)} for name in RULES if RULES[name].after_seconds},
@@ -83,7 +107,16 @@ def parse_config(content: bytes) -> Config:
     findings = settings.get("findings", {})
     waits = {name: table["after_seconds"] for name, table in findings.items() if "after_seconds" in table}
     disabled = frozenset(name for name, table in findings.items() if table.get("enabled") is False)
-    return Config(Limits(disabled, waits), **settings.get("dashboard", {}))
+    store, notify = settings.get("store", {}), settings.get("notify", {})
+    chosen = {
+        "store_path": store.get("path"),
+        "keep_days": store.get("keep_days"),
+        "max_size": parse_size(store["max_size"]) if "max_size" in store else None,
+        "notify_url": notify.get("url"),
+        "notify_format": notify.get("format"),
+    }
+    given = {name: value for name, value in chosen.items() if value is not None}
+    return Config(Limits(disabled, waits), **settings.get("dashboard", {}), **given)
 
 
 def _toml(content: bytes) -> dict[str, Any]:
@@ -103,14 +136,14 @@ def _toml(content: bytes) -> dict[str, Any]:
         raise UsageError("a value is nested too deeply") from None
     except ValueError as error:
         place = re.search(r"at line (\d+)", str(error))
-        line = f": {clip(lines[int(place[1]) - 1].strip(), 60)}" if place else ""
+        line = f": {_quoted(lines[int(place[1]) - 1].strip(), 60)}" if place else ""
         raise UsageError(f"broken TOML: {error}{line}") from None
     return settings
 
 
 def _check(table: Mapping[str, Any], shape: Mapping[str, Any], prefix: str) -> None:
     for key, value in table.items():
-        expected, name = shape.get(key), prefix + clip(key, 60)
+        expected, name = shape.get(key), prefix + _quoted(key, 60)
         if expected is None:
             raise UsageError(f"unknown key {name}; the nearest valid one is {_nearest(name)}")
         if isinstance(expected, Kind):
@@ -122,8 +155,13 @@ def _check(table: Mapping[str, Any], shape: Mapping[str, Any], prefix: str) -> N
             raise UsageError(f"{name} must be a table, written [{name}], not {_shown(value)}")
 
 
+def _quoted(text: str, cells: int) -> str:
+    """A webhook's URL is a secret, even in a line that is broken."""
+    return clip(URL_ONWARD.sub(r"\1***", text[:1000]), cells)
+
+
 def _shown(value: object) -> str:
-    return clip(repr(value), 40) if isinstance(value, (str, float)) else f"this {type(value).__name__}"
+    return _quoted(repr(value), 40) if isinstance(value, (str, float)) else f"this {type(value).__name__}"
 
 
 def _nearest(name: str) -> str:

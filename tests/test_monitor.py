@@ -67,3 +67,25 @@ def test_a_hog_outlasts_its_neighbour_but_not_its_claim():
 
 def test_a_neighbour_that_fills_the_card_for_a_while_makes_no_lasting_hog():
     assert hogs(1000, 20000, 1000) == []
+
+
+def idle_after(percents):
+    cards = (gpu(process(sm_percent=percent)) for percent in percents)
+    last = observe(*(snapshot(card, second=10 * n) for n, card in enumerate(cards)), interval=10).snapshot
+    return last.gpus[0].processes[0].idle_seconds
+
+
+def test_a_blip_does_not_reset_idleness_and_steady_light_work_does():
+    assert idle_after([0] * 50 + [1] + [0] * 50) == 1000
+    assert idle_after([0] * 50 + [30] + [0] * 50) == 490
+    assert not idle_after([0] * 50 + [1] * 51)
+
+
+def test_a_monitor_goes_on_from_a_recorders_history():
+    def moment(second):
+        return snapshot(gpu(process(mib=500, sm_percent=0), utilization_percent=3), second=second)
+
+    known = observe(*map(moment, range(0, 700, 10)), interval=10).history
+    observation = HostMonitor(Limits(), 1, known=known).advance(Sample(moment(698)))
+    assert [finding.id for finding in observation.snapshot.findings] == ["idle-holder"]
+    assert set(observation.history.gpus[0].utilization[-150:]) == {3}

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gputop.base import commands, text
+from gputop.base import secrets, text
 from gputop.base.errors import UsageError
 from gputop.base.units import parse_seconds
 
@@ -38,8 +38,8 @@ def test_wrapping_fits_and_loses_only_spaces(words, cells):
 )
 def test_a_secret_is_masked_however_it_is_passed(option, separator, secret, through_a_shell):
     line = f"python train.py {option}{separator}{secret} --lr 1"
-    shown = commands.masked(["sh", "-c", line] if through_a_shell else line.split(" "))
-    assert shown.endswith(line.replace(secret, commands.MASK))
+    shown = secrets.masked(["sh", "-c", line] if through_a_shell else line.split(" "))
+    assert shown.endswith(line.replace(secret, secrets.MASK))
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_a_secret_is_masked_however_it_is_passed(option, separator, secret, thro
     ],
 )
 def test_secrets_within_an_argument(argument, shown):
-    assert commands.masked([argument]) == shown
+    assert secrets.masked([argument]) == shown
 
 
 @pytest.mark.parametrize(("typed", "seconds"), [("90", 90), ("90s", 90), ("10m", 600), ("2 H", 7200), (".5", 0.5)])

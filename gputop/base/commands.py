@@ -1,11 +1,11 @@
-"""Command lines: what a person calls the job, and the line without its secrets."""
+"""Command lines: what a person calls the job, and what kind of program it is."""
 
 import re
 from collections.abc import Sequence
 
+from gputop.base.secrets import masked
 from gputop.base.text import clip
 
-MASK = "***"
 MPS_SERVER = "nvidia-cuda-mps-server"
 LAUNCHERS = frozenset({
     "torchrun", "torch.distributed.run", "torch.distributed.launch", "accelerate", "deepspeed",
@@ -23,19 +23,6 @@ _HOST_OF_JOBS = re.compile(
 _INTERPRETER = re.compile(r"(i?python|pypy)[\d.]*[a-z]?")
 _SPACED_PATH = re.compile(r"/[^ ]* [A-Z][^ /]*/[^ ]+")
 _OPTIONS_WITH_A_VALUE = ("-W", "-X", "--check-hash-based-pycs")
-_SECRET_WORDS = {"password", "passwd", "pwd", "passphrase", "secret", "apikey", "credentials", "authorization"}
-_SECRET_KEYS = {"api", "access", "secret", "private", "auth", "license", "wandb", "openai", "account"}
-_VOCABULARY = {"eos", "bos", "pad", "unk", "sep", "cls", "mask", "stop", "start", "end", "special", "image"}
-_AMOUNTS = {"max", "min", "num", "per", "no", "first", "last", "next", "placeholder", "initializer"}
-_HINT = re.compile(r"token|key|pass|pwd|secret|credential|auth|bearer|://|hf_|sk-|ghp_", re.IGNORECASE)
-_NAME = re.compile(r"""(?<![\w.-])([\w.-]{1,80})(?:=|["']: ?|: |(?<=\w) +(?![ -]))""")
-_VALUE = re.compile(r""""[^"]*"?|'[^']*'?|(?:Basic |Bearer )?[^\s"'&]+""")
-_BARE_SECRET = re.compile(
-    r"(://[^/\s:@]{0,256}:)[^/\s]{1,512}(?=@)"
-    r"|(://)\w{20,256}(?=@)"
-    r"|(\bBearer )[^\s\"']+"
-    r"|\b(?:hf_|ghp_|sk-)(?=[\w-]{0,60}[A-Z])[\w-]{30,}"
-)
 
 
 def job_name(arguments: Sequence[str]) -> str:
@@ -67,47 +54,6 @@ def short_command(command: str) -> str:
 def is_python(command: str) -> bool:
     program = _base_name(command.partition(" ")[0])
     return bool(_INTERPRETER.fullmatch(program)) or program.endswith(".py")
-
-
-def masked(arguments: Sequence[str]) -> str:
-    """The arguments as one line, less the values that are plainly secrets."""
-    if not _HINT.search(line := " ".join(arguments)):
-        return line
-    kept = []
-    follows_secret_option = False
-    for argument in arguments:
-        name, equals, value = argument.partition("=")
-        secret_option = name.startswith("-") and " " not in name and _is_secret(name)
-        if follows_secret_option and not argument.startswith("--"):
-            kept.append(MASK)
-        elif secret_option and value:
-            kept.append(f"{name}={MASK}")
-        else:
-            kept.append(_masked_within(argument))
-        follows_secret_option = secret_option and not equals
-    return " ".join(kept)
-
-
-def _masked_within(text: str) -> str:
-    """One argument can hold a whole command line: `sh -c`, or a process that rewrote its title."""
-    parts, done = [], 0
-    for name in _NAME.finditer(text):
-        is_prose = not name[1].startswith("-") and text[name.end(1)] == " "
-        if name.start() < done or is_prose or not _is_secret(name[1]):
-            continue
-        if value := _VALUE.match(text, name.end()):
-            parts += [text[done : name.end()], MASK]
-            done = value.end()
-    return _BARE_SECRET.sub(rf"\1\2\3{MASK}", "".join([*parts, text[done:]]))
-
-
-def _is_secret(name: str) -> bool:
-    """By the last word, so that `--tokenizer`, `--max-tokens`, `--eos-token` and `--token-file` are not."""
-    *before, last = re.findall(r"[A-Z]?[a-z\d]+|[A-Z\d]+", name) or [""]
-    earlier, last = {word.lower() for word in before}, last.lower()
-    if last == "token":
-        return not earlier & (_VOCABULARY | _AMOUNTS)
-    return bool(earlier & _SECRET_KEYS) if last in ("key", "keys") else last in _SECRET_WORDS
 
 
 def _words(arguments: Sequence[str]) -> Sequence[str]:

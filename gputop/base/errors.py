@@ -46,3 +46,7 @@ class CudaAlreadyStarted(GputopError, RuntimeError):
 
 class NotOnGpu(GputopError, LookupError):
     """The pid is in no job on a GPU. The message says what is known of it."""
+
+
+class StoreError(GputopError):
+    """The store is missing, too new or taken. The message is one line that says what to do."""

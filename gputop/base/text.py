@@ -57,6 +57,14 @@ def clip(text: str, cells: int) -> str:
     return text if len(head(text, cells)) == len(text) else head(text, cells - 1) + ELLIPSIS
 
 
+def clip_middle(text: str, cells: int) -> str:
+    """For names that often differ only at their end."""
+    if width(text) <= cells or cells < 5:
+        return clip(text, cells)
+    end = head(text[::-1], cells // 2)[::-1]
+    return head(text, cells - 1 - width(end)) + ELLIPSIS + end
+
+
 def wrap(text: str, cells: int) -> list[str]:
     """Break at spaces where possible, and lose nothing. `textwrap` counts letters, not cells."""
     lines = []

@@ -9,7 +9,7 @@ MINUTE, HOUR, DAY = 60, 3600, 86400
 SHORTEST_INTERVAL, LONGEST_SECONDS = 0.001, 365 * DAY
 
 _NUMBER = r"(\d{1,15}(?:\.\d{0,15})?|\.\d{1,15})"
-_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": MINUTE, "min": MINUTE, "h": HOUR, "d": DAY}
+_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": MINUTE, "min": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
 
 
 def parse_seconds(text: str) -> float:

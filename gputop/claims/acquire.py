@@ -38,12 +38,17 @@ class Acquisition:
         self._waiting = Hold(())
         self._links: dict[int, set[str]] = {}
 
-    def pick(self) -> list[Place]:
-        """Chooses, and holds nothing."""
-        snapshot = self._sample()
-        choice = choose(self._request, snapshot, self._links)
-        if not choice.places:
-            raise NotEnoughGpus(refusal(self._request, choice))
+    def pick(self, wait: float, report: Callable[[str], object]) -> list[Place]:
+        """Chooses, and holds nothing. So it takes no place in the queue, and comes after all who do."""
+        deadline, has_reported = time.monotonic() + wait, False
+        while not (choice := choose(self._request, snapshot := self._sample(), self._links)).places:
+            if time.monotonic() >= deadline:
+                raise NotEnoughGpus(refusal(self._request, choice))
+            self._suitable(snapshot, read_ledger(), choice)
+            if not has_reported:
+                report("waiting until enough GPUs are free")
+            has_reported = True
+            time.sleep(max(min(DRIVER_POLL_SECONDS / 2, deadline - time.monotonic()), 0))
         return choice.places
 
     def claim(self, wait: float, report: Callable[[str], object]) -> tuple[list[Place], Hold]:
@@ -82,15 +87,18 @@ class Acquisition:
             self._links |= nvlink_neighbours(start_driver().result(), unasked, time.monotonic() + LINK_SECONDS)
         return snapshot
 
-    def _stay_in_queue(self, snapshot: Snapshot, ledger: list[Entry], choice: Choice) -> None:
-        """For the places that may come free. Raises if they are too few."""
+    def _suitable(self, snapshot: Snapshot, ledger: list[Entry], choice: Choice) -> list[Place]:
+        """The places that may come free. Raises if they are too few."""
         lineage = set(procfs.lineage(os.getpid()))
         own = [entry for entry in ledger if entry.kind == CLAIM and entry.local_pid in lineage]
         suitable = [place for place in places_of(snapshot.gpus) if self._may_come_free(place, snapshot, own)]
         unnamed = sum(gpu.state == "unresponsive" and gpu.uuid is None for gpu in snapshot.gpus)
         if len(suitable) + unnamed < self._request.gpu_count:
             raise NotEnoughGpus(f"{refusal(self._request, choice)}\nNo wait would change that.")
-        if (entries := list(self._entries(WAIT, suitable))) != self._waiting.entries:
+        return suitable
+
+    def _stay_in_queue(self, snapshot: Snapshot, ledger: list[Entry], choice: Choice) -> None:
+        if (entries := list(self._entries(WAIT, self._suitable(snapshot, ledger, choice)))) != self._waiting.entries:
             self._waiting.release()
             self._waiting = Hold(entries)
 

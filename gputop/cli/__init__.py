@@ -8,9 +8,9 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from gputop.base.errors import NoDriver, NotEnoughGpus, UsageError
+from gputop.base.errors import NoDriver, NotEnoughGpus, StoreError, UsageError
 from gputop.cli import status
-from gputop.cli.arguments import is_for_smi, is_this_machine, parse
+from gputop.cli.arguments import is_for_smi, needs_the_driver, parse
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -25,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         options = parse(arguments)
         if sys.stdout is None and options.command != "run":
             return status.fail(status.NO_SNAPSHOT, "standard output is closed")
-        if is_this_machine(options):
+        if needs_the_driver(options):
             from gputop.collect.nvml.driver import start_driver
 
             start_driver()  # the rest is imported while the driver starts
@@ -35,6 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return exit_status
     except UsageError as error:
         return status.fail(status.WRONG_USAGE, error)
+    except StoreError as error:
+        return status.fail(status.NO_SNAPSHOT, error)
     except NotEnoughGpus as error:
         status.say(str(error))
         return status.NO_SNAPSHOT if isinstance(error, NoDriver) else status.TOO_FEW_GPUS

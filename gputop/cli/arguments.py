@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -10,11 +11,21 @@ from gputop.base.choices import GROUPINGS
 from gputop.base.errors import UsageError
 from gputop.cli import values
 
-SOURCES = ("demo", "replay", "host", "prometheus")
-SOURCES_OF = {"why": ("demo", "replay", "host"), "pick": ("demo", "host"), "serve": ("demo",), "run": ()}
+SOURCES = ("demo", "replay", "at", "host", "prometheus")
+SOURCES_OF = {
+    "why": ("demo", "replay", "at", "host"),
+    "watch": ("demo", "replay", "host"),
+    "record": ("replay",),
+    "jobs": ("demo",),
+    "usage": ("demo",),
+    "pick": ("demo", "host"),
+    "serve": ("demo",),
+    "run": (),
+}
 DEFAULTS = {
-    **dict.fromkeys(("once", "json", "demo"), False),
+    **dict.fromkeys(("once", "json", "csv", "demo", "report"), False),
     **dict.fromkeys(("count", "interval", "ascii", "read_only", "group", "replay", "prometheus")),
+    **dict.fromkeys(("at", "store", "notify", "since", "until")),
     **dict.fromkeys(("id", "user", "pid", "host"), ()),
     "timeout": 5,
 }
@@ -27,6 +38,7 @@ class Parser(argparse.ArgumentParser):
         super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, **settings)
 
     def error(self, message: str) -> NoReturn:
+        message = re.sub(r"://\S+", "://***", message)  # a webhook's URL is a secret
         raise UsageError(f"{message} (see {self.prog} --help)")
 
 
@@ -48,19 +60,27 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     options = argparse.Namespace(**DEFAULTS | vars(parser.parse_args(arguments)))
     if options.command == "run":
         options.program = options.program + program if options.program else program[1:]
+    if options.command == "watch" and not options.process and (options.notify or "").isdecimal():
+        options.process, options.notify = values.positive(options.notify), ""  # as in `watch --notify 4370`
     if problem := _contradiction(options):
         parser.error(problem)
     return options
 
 
 def _contradiction(options: argparse.Namespace) -> str | None:
-    sources = [name for name in SOURCES if getattr(options, name)]
+    sources = _sources(options)
     if len(sources) > 1:
         return f"--{sources[0]} and --{sources[1]} cannot be used together"
     if sources and sources[0] not in SOURCES_OF.get(options.command, SOURCES):
         return f"{options.command} does not take --{sources[0]}"
     if options.count and (options.once or not options.json):
         return "--count goes with --json, and not with --once"
+    if options.json and options.csv:
+        return "--json and --csv cannot be used together"
+    if options.since is not None and options.until is not None and options.since > options.until:
+        return "--since is later than --until"
+    if options.command == "record" and options.stop + options.detach + bool(options.replay) > 1:
+        return "record takes only one of --detach, --stop and --replay"
     if options.command in ("pick", "run") and (options.id or options.user or options.pid):
         return f"{options.command} takes no filter; CUDA_VISIBLE_DEVICES limits its choice"
     if options.command == "run" and not options.program:
@@ -80,7 +100,20 @@ def is_for_smi(arguments: Sequence[str]) -> bool:
 
 
 def is_this_machine(options: argparse.Namespace) -> bool:
-    return not any(getattr(options, name) for name in SOURCES)
+    return not _sources(options)
+
+
+def needs_the_driver(options: argparse.Namespace) -> bool:
+    """Whether this very process will ask it. One that forks first must not have started it."""
+    leaves_it_to_a_child = options.report or (options.command == "run" and options.notify is not None)
+    only_tends_the_store = options.command in ("jobs", "usage") or (
+        options.command == "record" and (options.stop or options.detach)
+    )
+    return is_this_machine(options) and not leaves_it_to_a_child and not only_tends_the_store
+
+
+def _sources(options: argparse.Namespace) -> list[str]:
+    return [name for name in SOURCES if getattr(options, name)]
 
 
 def _split_off_program(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -134,24 +167,78 @@ def _add_request(parser: Parser) -> None:
 def _add_pick(parser: Parser) -> None:
     _add_request(parser)
     parser.add_argument("--index", action="store_true", default=False, help="print NVML's indices, not UUIDs")
+    _add_wait(parser, "wait until it can print, for so long at most")
     _add_source(parser, SOURCES_OF["pick"])
 
 
 def _add_run(parser: Parser) -> None:
-    parser.usage = "gputop run [-n N] [--free SIZE] [--wait[=TIME]] -- COMMAND ..."
+    parser.usage = "gputop run [-n N] [--free SIZE] [--wait[=TIME]] [options] -- COMMAND ..."
     _add_request(parser)
     add = parser.add_argument
-    add(
-        "--wait",
-        nargs="?",
-        type=values.wait,
-        const=math.inf,
-        default=0,
-        metavar="TIME",
-        help="queue, for so long at most",
-    )
+    _add_wait(parser, "queue, for so long at most")
+    add("--report", action="store_true", help="print the job's report on standard error when it ends")
+    _add_notify(parser, "a message when it ends")
     _add_timeout(add)
     add("program", nargs=argparse.REMAINDER, default=[], metavar="COMMAND", help="what gputop becomes")
+
+
+def _add_wait(parser: Parser, meaning: str) -> None:
+    parser.add_argument("--wait", nargs="?", type=values.wait, const=math.inf, default=0, metavar="TIME", help=meaning)
+
+
+def _add_notify(parser: Parser, what: str) -> None:
+    meaning = f"POST {what} there; without URL, to $GPUTOP_NOTIFY_URL or [notify] url"
+    parser.add_argument("--notify", nargs="?", const="", metavar="URL", help=meaning)
+
+
+def _add_store(add: Callable[..., object]) -> None:
+    add("--store", type=values.filled, metavar="DIR", help="where history is kept (~/.local/state/gputop)")
+
+
+def _add_record(parser: Parser) -> None:
+    add = parser.add_argument
+    add("-d", "--interval", type=values.seconds, metavar="SECONDS", help="time between snapshots (10)")
+    add("--detach", action="store_true", default=False, help="leave it running in the background")
+    add("--stop", action="store_true", default=False, help="end the recorder that runs")
+    add("--shared", action="store_true", default=False, help="keep only what any user can see, and let all read it")
+    add("--replay", type=values.filled, metavar="FILE", help="take this recording in, and exit")
+    _add_store(add)
+    _add_timeout(add)
+
+
+def _add_past(parser: Parser, usual: str) -> None:
+    add = parser.add_argument
+    add("--since", type=values.moment, metavar="MOMENT", help=f"as 90m, 7d, 03:10 or 2026-12-24 ({usual})")
+    add("--until", type=values.moment, metavar="MOMENT", help="(now)")
+    add("--json", action="store_true", help="print one JSON array")
+    add("--csv", action="store_true", help="print CSV")
+    add("--ascii", action="store_true", help="write ASCII only")
+    add("--demo", action="store_true", help="a simulated machine, which needs no store")
+    _add_store(add)
+    _add_timeout(add)
+    _add_filters(parser)
+
+
+def _add_jobs(parser: Parser) -> None:
+    _add_process(parser, "this job's report")
+    _add_past(parser, "7d")
+
+
+def _add_usage(parser: Parser) -> None:
+    parser.add_argument("--by", choices=("user", "gpu", "day"), default="user", help="what a row is (user)")
+    _add_past(parser, "30d")
+
+
+def _add_watch(parser: Parser) -> None:
+    _add_process(parser, "end when this job does, with its report")
+    add = parser.add_argument
+    add("--json", action="store_true", help="print each event as JSON")
+    _add_notify(parser, "each event")
+    add("--exec", type=values.filled, default=None, metavar="COMMAND", help="run it with each event on standard input")
+    add("-d", "--interval", type=values.seconds, metavar="SECONDS", help="time between snapshots (1)")
+    add("--ascii", action="store_true", help="write ASCII only")
+    _add_source(parser, SOURCES_OF["watch"])
+    _add_filters(parser)
 
 
 def _add_serve(parser: Parser) -> None:
@@ -167,6 +254,10 @@ COMMANDS = {
     "doctor": ("every finding in full; status 3 if there is a warning or worse", _add_doctor),
     "run": ("claim free GPUs and run a command on them", _add_run),
     "pick": ("print free GPUs, and hold nothing; status 75 if there are too few", _add_pick),
+    "watch": ("tell me when a job ends, hangs or nearly fills its GPU", _add_watch),
+    "record": ("keep this machine's history", _add_record),
+    "jobs": ("past and running jobs, or one job's report", _add_jobs),
+    "usage": ("GPU-hours held, worked and idle", _add_usage),
     "serve": ("export metrics for Prometheus", _add_serve),
 }
 
@@ -176,6 +267,11 @@ def _add_source(parser: Parser, names: Sequence[str] = SOURCES) -> None:
     settings: dict[str, dict[str, Any]] = {
         "demo": {"action": "store_true", "help": "a simulated machine, which needs no driver"},
         "replay": {"type": values.filled, "metavar": "FILE", "help": "a recording of --json, or of nvidia-smi -q -x"},
+        "at": {
+            "type": values.moment,
+            "metavar": "MOMENT",
+            "help": "the past, from the store: 90m, 03:10 or 2026-12-24T22:00",
+        },
         "host": {
             "type": values.list_of(values.host),
             "action": "extend",
@@ -190,6 +286,7 @@ def _add_source(parser: Parser, names: Sequence[str] = SOURCES) -> None:
     }
     for name in names:
         add(f"--{name}", **settings[name])
+    _add_store(add)
     _add_timeout(add)
 
 

@@ -2,21 +2,26 @@
 
 import sys
 from argparse import Namespace
+from collections.abc import Callable
 from contextlib import closing
+from typing import TYPE_CHECKING
 
-from gputop.base.text import printable
+from gputop.base.errors import StoreError
 from gputop.cli import status
-from gputop.cli.sources import open_source
+from gputop.cli.sources import open_monitor
 from gputop.collect.plan import SELDOM_SECONDS, Plan
 from gputop.config import Config
 from gputop.findings.source import unreadable
 from gputop.model.filters import Filters
-from gputop.monitor import Monitor
+from gputop.store.location import stores_to_read
 from gputop.tui import run_dashboard
 from gputop.tui.feed import Feed
 from gputop.view.dashboard import Dashboard
 from gputop.view.draw.capabilities import Capabilities
 from gputop.view.state import DashboardState
+
+if TYPE_CHECKING:
+    from gputop.monitor.player import Archive
 
 
 def dashboard(options: Namespace, config: Config, filters: Filters) -> int:
@@ -27,34 +32,53 @@ def dashboard(options: Namespace, config: Config, filters: Filters) -> int:
         DashboardState(read_only=config.read_only),
         Capabilities.of(sys.stdout, ascii_only=config.ascii),
     )
-    if options.replay:
-        return _replay(options.replay, config, filters, state, capabilities)
-    with closing(open_source(options, Plan(slow_seconds=SELDOM_SECONDS))) as source:
-        feed = Feed(Monitor(source, config.limits, config.interval).watch(), filters)
-        if source.is_this_machine:
+    if options.replay or options.at:
+        return _replay(options, config, filters, state, capabilities)
+    monitor = open_monitor(options, config, Plan(slow_seconds=SELDOM_SECONDS))
+    with closing(monitor.source):
+        feed = Feed(monitor.watch(), filters)
+        if monitor.source.is_this_machine:
             from gputop.collect.inspector import Inspector
 
             state.machine = Inspector(on_answer=lambda: state.redraw())
         return run_dashboard(Dashboard(state, config.group), feed, capabilities)
 
 
-def _replay(path: str, config: Config, filters: Filters, state: DashboardState, capabilities: Capabilities) -> int:
+def _replay(
+    options: Namespace, config: Config, filters: Filters, state: DashboardState, capabilities: Capabilities
+) -> int:
     """A file that cannot be read will not get better, so no dashboard opens for it."""
     from gputop.formats import Unreadable
     from gputop.formats.recordings.reader import Recording
     from gputop.monitor.player import Player
+    from gputop.monitor.recorded import RecordingArchive
     from gputop.output.text import snapshot_text, style_of
     from gputop.view.parts.timeline import Timeline
 
-    recording = Recording(path)
+    complaints: list[str | None] = []  # for when the screen has been given back
+    recording = Recording(options.replay) if options.replay else None
     try:
-        player = Player(recording, config.limits)
+        archive = (
+            RecordingArchive(recording, config.limits) if recording else _stored(options, config, complaints.append)
+        )
     except Unreadable as error:
+        assert recording
         print(snapshot_text(unreadable(recording.name, str(error)), style_of(sys.stdout, ascii_only=config.ascii)))
         return status.NO_SNAPSHOT
+    player = Player(archive, config.limits, options.at)
     exit_status = run_dashboard(
         Dashboard(state, config.group, Timeline(player, state)), Feed(player.watch(), filters), capabilities
     )
-    if recording.losses:
-        status.say(printable(recording.losses))
+    for complaint in filter(None, [*complaints, recording and recording.losses]):
+        status.complain(complaint)
     return exit_status
+
+
+def _stored(options: Namespace, config: Config, complain: Callable[[str], object]) -> "Archive":
+    from gputop.store.archive import StoreArchive
+    from gputop.store.folder import Store
+
+    store = Store.to_read(stores_to_read(options.store, config.store_path), complain)
+    if not (archive := StoreArchive(store)).hosts:
+        raise StoreError(f"{store.path} has no readings. Start keeping them with: gputop record --detach")
+    return archive

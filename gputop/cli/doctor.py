@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from gputop.cli import status
-from gputop.cli.sources import no_such_process, open_source, process_meant
+from gputop.cli.sources import no_such_process, open_monitor, process_meant
 from gputop.collect.plan import Plan
 from gputop.config import Config
 from gputop.findings.placement import placement
@@ -26,8 +26,8 @@ LIVE_SECONDS, RECORDED_SECONDS = 3, 8
 
 def run(options: Namespace, config: Config) -> int:
     pid, filters = process_meant(options), Filters(options.id, options.user, options.pid)
-    with closing(open_source(options, Plan(costly_seconds=0, pid=pid))) as source:
-        monitor = Monitor(source, config.limits, interval=1, steady=False)
+    monitor = open_monitor(options, config, Plan(costly_seconds=0, pid=pid), steady=False)
+    with closing(monitor.source) as source:
         study = Study(monitor, Filters(pids=[pid or 0]))
         if pid and not options.json:
             list(study.watch(LIVE_SECONDS if source.keeps_pace else RECORDED_SECONDS, options.timeout))

@@ -1,50 +1,68 @@
 """`gputop pick`."""
 
 import os
+import time
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import partial
 
-from gputop.base.errors import NotEnoughGpus
+from gputop.base.errors import NoDriver, NotEnoughGpus
 from gputop.base.text import printable
 from gputop.claims.choice import Request, choose
 from gputop.claims.refusal import refusal
 from gputop.cli import status
 from gputop.cli.arguments import is_this_machine
-from gputop.cli.sources import open_source
+from gputop.collect.plan import Plan
 from gputop.config import Config
 from gputop.model.availability import Place
 from gputop.model.visibility import VARIABLE
+from gputop.sources import Source
+
+POLL_SECONDS = 1
 
 
 def run(options: Namespace, config: Config) -> int:
     request = Request(options.gpus, options.free, by_index=options.index)
-    if not is_this_machine(options):
-        return _pick_elsewhere(request, options)
-    from gputop.claims.acquire import Acquisition
+    if is_this_machine(options):
+        from gputop.claims.acquire import Acquisition
 
-    places = Acquisition(request._replace(inherited=os.environ.get(VARIABLE)), options.timeout).pick()
-    print(_names(places, options.index), flush=True)
+        acquisition = Acquisition(request._replace(inherited=os.environ.get(VARIABLE)), options.timeout)
+        print(_names(acquisition.pick(options.wait, status.say), options.index), flush=True)
+        return status.OK
+    from gputop.cli.sources import open_source
+
+    with closing(open_source(options, config, Plan())) as source:
+        print(_patiently(partial(_pick_elsewhere, request, source, options), options.wait), flush=True)
     return status.OK
 
 
-def _pick_elsewhere(request: Request, options: Namespace) -> int:
+def _patiently(pick: Callable[[], str], seconds: float) -> str:
+    deadline, has_begun = time.monotonic() + seconds, False
+    while True:
+        try:
+            return pick()
+        except NotEnoughGpus as error:
+            if time.monotonic() >= deadline or (isinstance(error, NoDriver) and not has_begun):
+                raise
+        if not has_begun:
+            status.say("waiting until a host has room")
+        has_begun = True
+        time.sleep(max(min(POLL_SECONDS, deadline - time.monotonic()), 0))
+
+
+def _pick_elsewhere(request: Request, source: Source, options: Namespace) -> str:
     """With `--host`, a line for each host that has room."""
-    with closing(open_source(options)) as source:
-        snapshots = [sample.snapshot for sample in source.read(options.timeout)]
+    snapshots = [sample.snapshot for sample in source.read(options.timeout)]
     choices = {snapshot.host: choose(request, snapshot) for snapshot in snapshots if snapshot.gpus}
-    for snapshot in snapshots:
-        for finding in () if snapshot.gpus else snapshot.findings:
-            status.say(printable(f"{snapshot.host}: {finding.summary}"))
-    if not choices:
-        return status.NO_SNAPSHOT
+    faults = [printable(f"{s.host}: {finding.summary}") for s in snapshots if not s.gpus for finding in s.findings]
     if not any(choice.places for choice in choices.values()):
-        raise NotEnoughGpus("\n".join(f"{host}: {refusal(request, choice)}" for host, choice in choices.items()))
-    for host, choice in choices.items():
-        if choice.places:
-            names = _names(choice.places, options.index)
-            print(f"{host}\t{names}" if options.host else names, flush=True)
-    return status.OK
+        refusals = [f"{host}: {refusal(request, choice)}" for host, choice in choices.items()]
+        raise (NotEnoughGpus if choices else NoDriver)("\n".join(faults + refusals))
+    for fault in faults:
+        status.say(fault)
+    names = {host: _names(choice.places, options.index) for host, choice in choices.items() if choice.places}
+    return "\n".join(f"{host}\t{gpus}" if options.host else gpus for host, gpus in names.items())
 
 
 def _names(places: Sequence[Place], by_index: bool) -> str:

@@ -5,7 +5,9 @@ import os
 import shutil
 import signal
 from argparse import Namespace
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import NoReturn
 
 from gputop.claims.acquire import Acquisition
@@ -25,11 +27,21 @@ def run(options: Namespace, config: Config) -> int:
         if path := program if "/" in program and os.path.exists(program) else shutil.which(program, os.F_OK):
             return status.fail(status.CANNOT_START, f"{path}: not an executable file")
         return status.fail(status.NOT_FOUND, f"{program}: command not found")
+    if options.report or options.notify is not None:
+        from gputop.cli.supervise import supervise
+
+        return supervise(options, config, partial(_claim_and_become, path, options))
+    return _claim_and_become(path, options, lambda: None)
+
+
+def _claim_and_become(path: str, options: Namespace, before_start: Callable[[], object]) -> int:
+    program = options.program[0]
     request = Request(options.gpus, options.free, os.environ.get(VARIABLE))
     places, hold = Acquisition(request, options.timeout).claim(options.wait, status.say)
     hold.pass_on()
     _undo_what_python_did()
     os.environ[VARIABLE] = ",".join(place.uuid for place in places)
+    before_start()
     try:
         _become(path, options.program)
     except OSError as error:

@@ -9,10 +9,10 @@ from contextlib import closing
 from prometheus_client import CollectorRegistry, start_http_server
 
 from gputop.cli import status
-from gputop.cli.sources import open_source
+from gputop.cli.sources import open_monitor
+from gputop.collect.plan import Plan
 from gputop.config import Config
 from gputop.model.filters import Filters
-from gputop.monitor import Monitor
 from gputop.output.exporter import Exporter
 
 
@@ -31,7 +31,8 @@ def run(options: Namespace, config: Config) -> int:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(status.OK))
     status.say(f"serving http://{place.rpartition(':')[0]}:{server.server_port}/metrics")
     filters = Filters(options.id, options.user, options.pid)
-    with closing(open_source(options)) as source:
-        for [observation] in Monitor(source, config.limits, interval).watch(first_wait_seconds=options.timeout):
+    monitor = open_monitor(options, config, Plan())
+    with closing(monitor.source):
+        for [observation] in monitor.watch(first_wait_seconds=options.timeout):
             exporter.update(observation.filtered(filters))
     return status.OK

@@ -9,7 +9,7 @@ from itertools import islice
 
 from gputop.base.terminal import is_capable_terminal
 from gputop.cli import status
-from gputop.cli.sources import open_source
+from gputop.cli.sources import open_monitor
 from gputop.collect.plan import Plan
 from gputop.config import Config
 from gputop.model import Snapshot
@@ -24,8 +24,8 @@ def run(options: Namespace, config: Config) -> int:
 
         return dashboard(options, config, filters)
     is_single = options.once or not options.json
-    with closing(open_source(options, Plan(rates=not is_single))) as source:
-        monitor = Monitor(source, config.limits, options.interval or 1)
+    monitor = open_monitor(options, config, Plan(rates=not is_single))
+    with closing(monitor.source):
         if is_single:
             return _print(monitor, [monitor.observe(options.timeout)], filters, options)
         return _print(
@@ -46,7 +46,7 @@ def _print(monitor: Monitor, rounds: Iterable[Sequence[Observation]], filters: F
             filters.check(snapshots)
         print(_text(monitor, list(map(filters.apply, snapshots)), options), flush=True)
         has_gpus = has_gpus or any(snapshot.gpus for snapshot in snapshots)
-        if not has_gpus and not options.replay:
+        if not has_gpus and monitor.source.keeps_pace:
             break
     return status.OK if has_gpus else status.NO_SNAPSHOT
 

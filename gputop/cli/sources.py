@@ -1,18 +1,35 @@
-"""From the options to a source of snapshots."""
+"""From the options to a source of snapshots, and a monitor of it."""
 
 import signal
 import sys
 from argparse import Namespace
+from collections.abc import Callable
+from contextlib import suppress
 
+from gputop.base.errors import StoreError
 from gputop.cli import status
 from gputop.cli.arguments import is_this_machine
 from gputop.collect.plan import Plan
 from gputop.config import Config
+from gputop.model import Snapshot
+from gputop.monitor import Monitor
 from gputop.sources import Source
+from gputop.store.handover import history_of_recorder
+
+Censor = Callable[[Snapshot], Snapshot]
 
 
-def open_source(options: Namespace, plan: Plan | None = None) -> Source:
-    """The plan is for this machine only."""
+def open_monitor(
+    options: Namespace, config: Config, plan: Plan, *, steady: bool = True, censor: Censor | None = None
+) -> Monitor:
+    """On this machine, it starts from what a running recorder knows."""
+    source = open_source(options, config, plan, censor)
+    known = history_of_recorder(options.store, config.store_path) if source.is_this_machine else None
+    return Monitor(source, config.limits, options.interval or 1, steady=steady, known=known)
+
+
+def open_source(options: Namespace, config: Config, plan: Plan, censor: Censor | None = None) -> Source:
+    """The last two are for this machine only."""
     interval = options.interval or 1
     if options.demo:
         from gputop.sources.demo import Demo
@@ -22,6 +39,11 @@ def open_source(options: Namespace, plan: Plan | None = None) -> Source:
         from gputop.sources.replay import Replay
 
         return Replay(options.replay, status.say)
+    if options.at is not None:
+        from gputop.cli.past import open_store
+        from gputop.store.archive import Past
+
+        return Past(open_store(options, config), options.at)
     if options.host:
         from gputop.sources.ssh import SshHosts
 
@@ -36,7 +58,7 @@ def open_source(options: Namespace, plan: Plan | None = None) -> Source:
     from gputop.collect.sampler import Sampler
     from gputop.sources.live import Live
 
-    return Live(Sampler(options.timeout, plan or Plan()))
+    return Live(Sampler(options.timeout, plan), censor)
 
 
 def process_meant(options: Namespace) -> int | None:
@@ -49,4 +71,11 @@ def process_meant(options: Namespace) -> int | None:
 
 
 def no_such_process(pid: int, options: Namespace, config: Config) -> int:
-    return status.fail(status.WRONG_USAGE, f"there is no process {pid}")
+    """Points to the report, if a job of that pid has been recorded."""
+    from gputop.cli.past import has_recorded
+
+    hint = ""
+    with suppress(StoreError, OSError):
+        if is_this_machine(options) and has_recorded(pid, options, config):
+            hint = f": its job has ended, and `gputop jobs {pid}` has the report"
+    return status.fail(status.WRONG_USAGE, f"there is no process {pid}{hint}")

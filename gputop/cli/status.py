@@ -15,7 +15,7 @@ CANNOT_START, NOT_FOUND = 126, 127
 
 def fail(status: int, cause: object) -> int:
     """Names the cause in one line."""
-    say(clip(printable(str(cause)), 1000))
+    complain(cause)
     return status
 
 
@@ -25,3 +25,8 @@ def say(news: str) -> None:
             print(f"gputop: {news}", file=sys.stderr, flush=True)
     except OSError:
         sys.stderr = None  # nobody listens, which must change no status
+
+
+def complain(news: object) -> None:
+    """For news that may hold other people's text."""
+    say(clip(printable(str(news)), 1000))

@@ -1,6 +1,7 @@
 """The values of options. Each raises the error that argparse passes on word for word."""
 
 import re
+import time
 from argparse import ArgumentTypeError
 from collections.abc import Callable
 from typing import TypeVar
@@ -34,6 +35,12 @@ def seconds(text: str) -> float:
 
 def window(text: str) -> float:
     return _checked(lambda text: checked_window(parse_seconds(text)), text)
+
+
+def moment(text: str) -> float:
+    from gputop.base.moments import parse_moment
+
+    return _checked(lambda text: parse_moment(text, time.time()), text)
 
 
 def positive(text: str) -> int:

@@ -1,37 +1,36 @@
 """`gputop why`."""
 
-import os
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 
-from gputop.base.terminal import is_capable_terminal
 from gputop.cli import status
 from gputop.cli.doctor import answer_about, look_twice
-from gputop.cli.sources import no_such_process, open_source, process_meant
+from gputop.cli.progress import Progress
+from gputop.cli.sources import no_such_process, open_monitor, process_meant
 from gputop.collect.plan import Plan
 from gputop.config import Config
 from gputop.formats.to_json import json_text
 from gputop.model import SCHEMA
 from gputop.model.filters import Filters
-from gputop.monitor import Monitor, Observation
+from gputop.monitor import Observation
 from gputop.monitor.study import Study
 from gputop.output.text import snapshot_text, style_of
 from gputop.output.why import verdicts_text
-
-BAR_CELLS = 24
 
 
 def run(options: Namespace, config: Config) -> int:
     pid = process_meant(options)
     filters = Filters(options.id, options.user, [pid] if pid else options.pid)
-    with closing(open_source(options, Plan(costly_seconds=0, pid=pid))) as source:
-        monitor = Monitor(source, config.limits, interval=1, steady=False)
+    monitor = open_monitor(options, config, Plan(costly_seconds=0, pid=pid), steady=False)
+    with closing(monitor.source):
         study = Study(monitor, filters)
-        with suppress(KeyboardInterrupt), _progress(options.seconds) as show:  # Ctrl-C gives the verdict so far
+        with suppress(KeyboardInterrupt), closing(Progress()) as progress:  # Ctrl-C gives the verdict so far
             for elapsed in study.watch(options.seconds, options.timeout):
-                show(elapsed)
+                progress.show(
+                    elapsed / options.seconds,
+                    f"Watching, {elapsed:.0f} of {options.seconds:g} s. Ctrl-C ends it early.",
+                )
         if not study.observations:
             raise KeyboardInterrupt
         filters.check([observation.snapshot for observation in study.observations])
@@ -67,25 +66,3 @@ def _not_in_a_job(pid: int, options: Namespace, config: Config, observations: li
         return no_such_process(pid, options, config)
     print("\n".join(answers), file=stream, flush=True)
     return status.fail(status.WRONG_USAGE, f"pid {pid} is in no job on a GPU")
-
-
-@contextmanager
-def _progress(seconds: float) -> Iterator[Callable[[float], None]]:
-    """One line on a terminal, which is gone afterwards."""
-    is_shown = os.isatty(2) and is_capable_terminal()
-
-    def show(elapsed: float) -> None:
-        if is_shown:
-            bar = ("#" * round(BAR_CELLS * min(elapsed / seconds, 1))).ljust(BAR_CELLS, "-")
-            print(
-                f"\rWatching [{bar}] {elapsed:.0f} of {seconds:g} s. Ctrl-C ends it early.",
-                end="",
-                file=sys.stderr,
-                flush=True,
-            )
-
-    try:
-        yield show
-    finally:
-        if is_shown:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)

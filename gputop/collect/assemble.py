@@ -36,6 +36,7 @@ def assemble_gpu(reading: Reading, facts: Mapping[int, Facts], clients: Mapping[
                 mig_uuid=mig_uuid,
                 gpu_memory_bytes=memory_bytes,
                 sm_percent=(sm_percent or None) if is_client else sm_percent,
+                idle_seconds=0 if sm_percent else None,
                 **known,
             )
         )

@@ -1,6 +1,5 @@
 """Takes snapshots of this machine."""
 
-import os
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,7 +15,7 @@ from gputop.collect.plan import Plan
 from gputop.collect.proc.bystanders import Bystanders
 from gputop.collect.proc.host_side import HostSides
 from gputop.collect.proc.processes import Facts, ProcessReader, facts_of_ended
-from gputop.collect.proc.procfs import Stat
+from gputop.collect.proc.procfs import Stat, host_name
 from gputop.collect.proc.system import SystemReader
 from gputop.collect.proc.tree import ProcessTree
 from gputop.model import Gpu, Snapshot, now
@@ -25,7 +24,7 @@ SHORTEST_RATE_SECONDS = 0.2  # the kernel counts CPU time in hundredths
 
 
 def blank_snapshot() -> Snapshot:
-    return Snapshot(time=now(), host=os.fsencode(os.uname().nodename).decode(errors="replace"))
+    return Snapshot(time=now(), host=host_name())
 
 
 class Sampler:

@@ -9,6 +9,7 @@ from gputop.findings.rule import Limits, rule
 from gputop.findings.wording import step, steps, who
 from gputop.history import History
 from gputop.model import Finding, Job, Process, Snapshot
+from gputop.model.availability import is_occupant
 
 MUCH_MEMORY, MUCH_SHARE = 4 * GIB, 0.2
 SLICES = 5
@@ -29,24 +30,30 @@ def idle_holder(snapshot: Snapshot, history: History, limits: Limits) -> Iterato
             confidence="likely",
             **about(held),
             summary=f"{whose(held)} holds {sizes_text(held)} of {where_held(held)} and has run nothing for {idle_for}.",
-            evidence=(f"Every reading of the last {idle_for} gave it 0% of the GPU's time.", *cpu),
+            evidence=(f"The readings of the last {idle_for} gave it none of the GPU's time, or a blip.", *cpu),
             fix=_idle_fix(job),
         )
 
 
 def idle_holdings(snapshot: Snapshot, history: History, limits: Limits) -> list[list[Holding]]:
-    """Of jobs that are idle as a whole: one rank that waits is no squatter. A suspended job has its own finding."""
+    """Of jobs that are idle as a whole: one rank that waits is no squatter. A suspended job has its own finding.
+
+    Little memory counts too where the job is alone, since the GPU then looks taken.
+    """
 
     def is_idle(holding: Holding) -> bool:
-        if holding.process.sm_percent != 0 or (holding.size < MUCH_MEMORY and holding.share < MUCH_SHARE):
-            return False
-        job = snapshot.job_of(holding.process.pid)
+        job = idle_jobs.get(holding.process.pid)
         if job is None or holding.process.is_stopped:
             return False
+        is_alone = all(other.pid in job.pids or not is_occupant(other) for other in holding.pool.processes)
+        return holding.size >= MUCH_MEMORY or holding.share >= MUCH_SHARE or (is_alone and is_occupant(holding.process))
+
+    def has_waited(job: Job) -> bool:
         seconds = history.idle_seconds(job)
         return seconds is not None and seconds >= limits.wait_of(idle_holder)
 
-    return holdings(snapshot, is_idle)
+    idle_jobs = {pid: job for job in snapshot.jobs if has_waited(job) for pid in job.pids}
+    return holdings(snapshot, is_idle) if idle_jobs else []
 
 
 def _idle_fix(job: Job) -> str:

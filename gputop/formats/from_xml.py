@@ -8,6 +8,7 @@ from typing import Any, cast
 from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 
 from gputop.base import commands
+from gputop.base.secrets import masked
 from gputop.base.units import MIB
 from gputop.formats import DEEPEST_NESTING, Unreadable, check_gpu_count
 from gputop.formats.recordings.frames import XML_END
@@ -186,7 +187,7 @@ def _ecc_errors(gpu: Element, old_path: str, word: str) -> int | None:
 
 def _processes(gpu: Element, migs: tuple[MigDevice, ...]) -> tuple[Process, ...]:
     rows = {_whole(_text(row, "pid") or ""): row for row in gpu.findall("processes/process_info")}
-    lines = {pid: commands.masked([text]) for pid, row in rows.items() if (text := _text(row, "process_name"))}
+    lines = {pid: masked([text]) for pid, row in rows.items() if (text := _text(row, "process_name"))}
     names = {pid: commands.job_name([command]) for pid, command in lines.items()}
     server = next((pid for pid, name in names.items() if name == commands.MPS_SERVER), None)
     mig_uuids = {(mig.gpu_instance_id, mig.compute_instance_id): mig.uuid for mig in migs}

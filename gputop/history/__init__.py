@@ -1,10 +1,11 @@
 """A bounded memory of earlier snapshots, which is asked in seconds. It is frozen, so any thread may read it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from gputop.history.traces import TRACE_STEPS, Advance, Summary, summary
+from gputop.history.traces import TRACE_STEPS, Advance, Summary, Trace, resampled, summary
 from gputop.history.tracks import GpuTrack, Held, ProcessTrack, Tick
 from gputop.model import Gpu, Job, Process, ProcessKey, Snapshot
 
@@ -12,6 +13,7 @@ SLACK_SECONDS = 1
 SAMPLES_PER_STEP = 4  # a chart that scrolled with every second would be sent anew with every second
 SETTLING_SECONDS = 3  # a GPU's memory and its list of processes are not read at the same instant
 RECENT_SECONDS = 12
+MOST_DEPARTED = 64
 NO_GPU_TRACK, NO_PROCESS_TRACK = GpuTrack(), ProcessTrack()
 
 
@@ -28,6 +30,8 @@ class History(NamedTuple):
     """Whole snapshots of the last few seconds, about one a second, which verdicts are drawn from."""
     verdicts: Mapping[ProcessKey, Held] = MappingProxyType({})
     judged_at: float = 0
+    departed: Mapping[tuple[int, ProcessKey], ProcessTrack] = MappingProxyType({})
+    """The last few processes that have left their GPU, whose charts are still shown for a while."""
 
     @property
     def step_seconds(self) -> float:
@@ -37,7 +41,25 @@ class History(NamedTuple):
         return self.gpus.get(gpu.index, NO_GPU_TRACK)
 
     def of_process(self, gpu: Gpu, process: Process) -> ProcessTrack:
-        return self.processes.get((gpu.index, process.key), NO_PROCESS_TRACK)
+        key = gpu.index, process.key
+        return self.processes.get(key) or self.departed.get(key, NO_PROCESS_TRACK)
+
+    def reaches(self, now: float) -> bool:
+        """Whether a snapshot at that time would follow on without a gap."""
+        return self.time is not None and 0 <= now - self.time <= 3 * self.interval + SLACK_SECONDS
+
+    def at_pace(self, interval: float, growth_window: float, now: float) -> "History":
+        """For a monitor that takes over from another at that time."""
+        paced = self._replace(interval=interval, growth_window=growth_window, time=now, judged_at=0)
+
+        def moved(track: Any) -> Any:
+            traces = {name: value for name, value in track._asdict().items() if isinstance(value, Trace)}
+            steps = self.step_seconds, paced.step_seconds, now - (self.time or now)
+            return track._replace(**{name: resampled(trace, *steps) for name, trace in traces.items()})
+
+        gpus = {index: moved(track) for index, track in self.gpus.items()}
+        processes = {key: moved(track) for key, track in self.processes.items()}
+        return paced._replace(gpus=gpus, processes=processes)
 
     def held(self, job: Job) -> Held | None:
         return self.verdicts.get(job.lead.key)
@@ -53,15 +75,31 @@ class History(NamedTuple):
 
     def idle_seconds(self, job: Job) -> float | None:
         """How long all its processes are known to have done nothing."""
-        starts = [self.of_process(gpu, process).idle_since for gpu, process in job.placements]
-        return None if None in starts else (self.time or 0) - max(filter(None, starts), default=0)
+        spells = [self.of_process(gpu, process).idleness for gpu, process in job.placements]
+        return None if None in spells else (self.time or 0) - max(spell.since for spell in spells if spell)
+
+    def with_idle_seconds(self, snapshot: Snapshot) -> Snapshot:
+        """The last snapshot, with how long each of its processes is known to have been idle on its GPU."""
+
+        def timed(gpu: Gpu, process: Process) -> Process:
+            spell = self.of_process(gpu, process).idleness
+            return replace(process, idle_seconds=round((self.time or 0) - spell.since, 1)) if spell else process
+
+        idle_on = {index for (index, _), track in self.processes.items() if track.idleness}
+        gpus = (
+            replace(gpu, processes=tuple(timed(gpu, each) for each in gpu.processes))
+            if gpu.index in idle_on and gpu.processes
+            else gpu
+            for gpu in snapshot.gpus
+        )
+        return replace(snapshot, gpus=tuple(gpus)) if idle_on else snapshot
 
     def extended(self, snapshot: Snapshot) -> "History":
         now = snapshot.time.timestamp()
         steps = 1 if self.time is None else int(now // self.step_seconds - self.time // self.step_seconds)
-        is_unbroken = self.time is not None and 0 <= now - self.time <= 3 * self.interval + SLACK_SECONDS
+        is_unbroken = self.reaches(now)
         advance = Advance(min(max(steps, 0), TRACE_STEPS), 1 if steps > 0 else self.samples_in_step + 1, is_unbroken)
-        tick = Tick(now, self.growth_window, advance)
+        tick = Tick(now, now - (self.time or now), self.growth_window, advance)
         processes = {
             (gpu.index, process.key): tick.process(self.of_process(gpu, process), gpu, process)
             for gpu, process in snapshot.placements()
@@ -77,7 +115,14 @@ class History(NamedTuple):
             gpus=gpus,
             processes=processes,
             recent=history._recent_with(snapshot, now),
+            departed=self._departed_from(processes),
         )
+
+    def _departed_from(self, present: Mapping[Any, ProcessTrack]) -> Mapping[tuple[int, ProcessKey], ProcessTrack]:
+        if not (gone := self.processes.keys() - present.keys()):
+            return self.departed
+        charts = ((key, self.processes[key]._replace(idleness=None, sizes=(), plateau=None)) for key in gone)
+        return dict([*self.departed.items(), *charts][-MOST_DEPARTED:])
 
     def _recent_with(self, snapshot: Snapshot, now: float) -> tuple[Snapshot, ...]:
         """At a quick pace, each snapshot takes the place of the one before until a second has passed."""

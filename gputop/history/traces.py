@@ -45,3 +45,10 @@ def summary(trace: Trace, step_seconds: float, seconds: float) -> Summary:
     return Summary(
         sum(known) / len(known) if known else None, max(known, default=None), (steps - len(known)) * step_seconds
     )
+
+
+def resampled(trace: Trace, step_seconds: float, new_step_seconds: float, seconds_on: float) -> Trace:
+    """At another pace, and with its last value carried on for `seconds_on`."""
+    count = min(int((len(trace) * step_seconds + seconds_on) / new_step_seconds), TRACE_STEPS) if trace else 0
+    ages = (max(back * new_step_seconds - seconds_on, 0) // step_seconds for back in reversed(range(count)))
+    return bytes(trace[max(len(trace) - 1 - int(age), 0)] for age in ages)

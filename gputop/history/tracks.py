@@ -10,6 +10,7 @@ from gputop.model.verdict import Verdict
 
 SIZES_PER_WINDOW = 40
 LEAP_SHARE = 0.1
+BLIP_PERCENT, BLIP_SHARE = 2, 0.003
 
 
 class GpuTrack(NamedTuple):
@@ -27,6 +28,13 @@ class Plateau(NamedTuple):
     findings: frozenset[str] = frozenset()
 
 
+class Idleness(NamedTuple):
+    """Since when a process has done nothing, but for blips that add up to `work_seconds`."""
+
+    since: float
+    work_seconds: float = 0
+
+
 class ProcessTrack(NamedTuple):
     """`sizes` are the times at which its memory changed, with the new size. Both cover only unbroken watching."""
 
@@ -34,7 +42,7 @@ class ProcessTrack(NamedTuple):
     memory: Trace = b""
     cpu: Trace = b""
     workers: Trace = b""
-    idle_since: float | None = None
+    idleness: Idleness | None = None
     sizes: tuple[tuple[float, int], ...] = ()
     plateau: Plateau | None = None
 
@@ -51,6 +59,7 @@ class Tick(NamedTuple):
     """Moves tracks on by one snapshot."""
 
     now: float
+    elapsed: float
     growth_window: float
     advance: Advance
 
@@ -65,17 +74,28 @@ class Tick(NamedTuple):
         return GpuTrack(*map(self.advance.add, track, fresh))
 
     def process(self, track: ProcessTrack, gpu: Gpu, process: Process) -> ProcessTrack:
-        idle_since, sizes = (track.idle_since, track.sizes) if self.advance.is_unbroken else (None, ())
+        idleness, sizes = (track.idleness, track.sizes) if self.advance.is_unbroken else (None, ())
         size, host, is_fresh = process.gpu_memory_bytes, process.host, not gpu.reading_age_seconds
         return ProcessTrack(
             self.advance.add(track.sm, process.sm_percent if is_fresh else None),
             self.advance.add(track.memory, percent_of(size, gpu.memory_total_bytes) if is_fresh else None),
             self.advance.add(track.cpu, process.cpu_percent),
             self.advance.add(track.workers, host.worker_cpu_percent) if host and host.workers else b"",
-            (idle_since or self.now) if _is_measured_idle(gpu, process) else None,
+            self._idleness(idleness, gpu, process),
             self._sizes(sizes, size),
             self._plateau(track.plateau, size),
         )
+
+    def _idleness(self, idleness: Idleness | None, gpu: Gpu, process: Process) -> Idleness | None:
+        """It begins with a measured 0, or with what a recording says, and outlasts a rare blip."""
+        percent = process.sm_percent
+        if percent is None or percent > BLIP_PERCENT or not _can_be_trusted(gpu, process):
+            return None
+        if idleness is None:
+            return Idleness(self.now - (process.idle_seconds or 0)) if not percent or process.idle_seconds else None
+        work_seconds = idleness.work_seconds + self.elapsed * percent / 100
+        allowed = BLIP_SHARE * (self.now - idleness.since) + self.elapsed * BLIP_PERCENT / 100
+        return idleness._replace(work_seconds=work_seconds) if not percent or work_seconds <= allowed else None
 
     def _sizes(self, sizes: tuple[tuple[float, int], ...], size: int | None) -> tuple[tuple[float, int], ...]:
         if size is None:
@@ -90,8 +110,8 @@ class Tick(NamedTuple):
         return Plateau(self.now, size)
 
 
-def _is_measured_idle(gpu: Gpu, process: Process) -> bool:
+def _can_be_trusted(gpu: Gpu, process: Process) -> bool:
     """MPS muddles who works, and a busy GPU with no busy process has samples that cannot be trusted."""
-    if process.sm_percent != 0 or process.mps_role or not process.computes or gpu.reading_age_seconds:
+    if process.mps_role or not process.computes or gpu.reading_age_seconds:
         return False
     return not has_unexplained_work(gpu)

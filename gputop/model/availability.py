@@ -9,6 +9,7 @@ from gputop.base.units import GIB, MIB, size_text
 from gputop.model import NOT_IN_SOURCE, Claimant, Gpu, MigDevice, Process
 
 BUSY_PERCENT = 10
+NEAR_FULL_SHARE = 0.03
 SMALLEST_CONTEXT = 100 * MIB
 LEAST_UNEXPLAINED, LEAST_UNEXPLAINED_SHARE = GIB, 0.02  # before 510, the driver's own reserve counts as used
 # Parts of a desktop that have a compute context too, for video.
@@ -53,6 +54,11 @@ def unexplained_bytes(gpu: Gpu) -> int:
 def has_system_managed_memory(gpu: Gpu) -> bool:
     """On Grace superchips, the OS keeps its own pages in the GPU's memory."""
     return any(chip in (gpu.name or "") for chip in ("GH200", "GB200", "GB300"))
+
+
+def is_occupant(process: Process) -> bool:
+    """Whether it makes a GPU taken. A desktop does not."""
+    return process.computes and not (process.name or "").startswith(DESKTOP)
 
 
 def has_unexplained_work(gpu: Gpu) -> bool:
@@ -102,6 +108,11 @@ class Place(NamedTuple):
         return None if free is None else max(free - promised, 0)
 
     @property
+    def is_near_full(self) -> bool:
+        free, total = self.device.memory_free_bytes, self.device.memory_total_bytes
+        return free is not None and bool(total) and free <= NEAR_FULL_SHARE * (total or 0)
+
+    @property
     def fullness(self) -> float:
         return 1 - (self.spare or 0) / self.capacity if self.capacity else 0
 
@@ -147,8 +158,7 @@ def _unsoundness(place: Place) -> str | None:
 
 
 def _occupation(place: Place) -> str | None:
-    """A desktop does not count."""
-    if any(process.computes and not (process.name or "").startswith(DESKTOP) for process in place.processes):
+    if any(map(is_occupant, place.processes)):
         return "it is in use"
     unowned = (place.device.memory_used_bytes or 0) - sum(p.gpu_memory_bytes or 0 for p in place.processes)
     if _is_large(unowned, place.device.memory_total_bytes):

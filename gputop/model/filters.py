@@ -18,7 +18,7 @@ class Filters(NamedTuple):
         gpus = [gpu for snapshot in snapshots for gpu in snapshot.gpus]
         for wanted in self.ids if gpus else ():
             might_be = not wanted.isdecimal() and any(gpu.uuid is None and gpu.unavailable for gpu in gpus)
-            if not might_be and not any(_is_named(gpu, wanted) for gpu in gpus):
+            if not might_be and not any(_is_named(gpu.index, gpu.uuids, wanted) for gpu in gpus):
                 known = ", ".join(map(str, sorted({gpu.index for gpu in gpus})))
                 raise UsageError(f"there is no GPU {wanted!r} (the indices are {known})")
 
@@ -48,7 +48,10 @@ class Filters(NamedTuple):
         )
 
     def shows_gpu(self, gpu: Gpu) -> bool:
-        return not self.ids or any(_is_named(gpu, wanted) for wanted in self.ids)
+        return not self.ids or self.names_gpu(gpu.index, gpu.uuids)
+
+    def names_gpu(self, index: int, uuids: Sequence[str]) -> bool:
+        return any(_is_named(index, uuids, wanted) for wanted in self.ids)
 
     def shows_user(self, user: str | None, uid: int | None) -> bool:
         return not self.users or user in self.users or str(uid) in self.users
@@ -64,7 +67,7 @@ class Filters(NamedTuple):
         return any(job.includes(pid) and pid not in ranks for pid in self.pids)
 
 
-def _is_named(gpu: Gpu, wanted: str) -> bool:
+def _is_named(index: int, uuids: Sequence[str], wanted: str) -> bool:
     if wanted.isdecimal():
-        return wanted.lstrip("0") == str(gpu.index).lstrip("0")
-    return len(wanted) > len("GPU-") and any(uuid.lower().startswith(wanted.lower()) for uuid in gpu.uuids)
+        return wanted.lstrip("0") == str(index).lstrip("0")
+    return len(wanted) > len("GPU-") and any(uuid.lower().startswith(wanted.lower()) for uuid in uuids)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from gputop.model.fields import BYTES, CORE_PERCENT, COUNT, NUMBER, PERCENT, RATE, TEXT, Readings, reading
+from gputop.model.fields import BYTES, CORE_PERCENT, COUNT, NUMBER, PERCENT, RATE, SECONDS, TEXT, Readings, reading
 
 Context = Literal["compute", "graphics", "mps"]
 ThreadState = Literal["running", "sleeping", "disk", "stopped"]
@@ -81,6 +81,7 @@ class Process(Readings):
     sm_percent: float | None = reading("SM", PERCENT, "Share of time in which its kernels ran.")
     cpu_percent: float | None = reading("CPU", CORE_PERCENT, "CPU time over the last interval, where one core is the whole.")
     host_memory_bytes: int | None = reading("Host memory", BYTES, "Its resident memory on the host.")
+    idle_seconds: float | None = reading("Idle for", SECONDS, "How long it is known to have done no work on this GPU.")
     start_time: datetime | None = None
     ended: bool | None = None
     parent_pid: int | None = None
@@ -100,6 +101,10 @@ class Process(Readings):
     def key(self) -> ProcessKey:
         """Tells this process from a later one with the same pid."""
         return self.pid, self.start_time
+
+    @property
+    def start_timestamp(self) -> float | None:
+        return round(self.start_time.timestamp(), 3) if self.start_time else None
 
     @property
     def computes(self) -> bool:

@@ -30,6 +30,8 @@ class Observation(NamedTuple):
     events: tuple[Event, ...] = ()
     recent_events: tuple[Event, ...] = ()
     failed_rules: tuple[str, ...] = ()
+    is_recorded: bool = False
+    """Whether its history goes on from a recorder's."""
 
     @property
     def verdicts(self) -> list[Verdict]:
@@ -50,10 +52,13 @@ class Observation(NamedTuple):
 class HostMonitor:
     """Follows one host. With no `interval`, that between its first two snapshots is taken.
 
-    With `steady`, findings do not flicker, at the price of coming and going a little late.
+    With `steady`, findings do not flicker, at the price of coming and going a little late. `known` is the history
+    of another monitor of the same host, to go on from.
     """
 
-    def __init__(self, limits: Limits, interval: float | None, *, steady: bool = True) -> None:
+    def __init__(
+        self, limits: Limits, interval: float | None, *, steady: bool = True, known: History | None = None
+    ) -> None:
         self.latest: Observation | None = None
         self.sample: Sample | None = None
         self._limits = limits
@@ -61,6 +66,7 @@ class HostMonitor:
         self._knows_pace = interval is not None
         self._history = History()
         self._changes = Changes()
+        self._known, self._is_recorded = known, known is not None
         self._set_pace(interval or 1)
 
     @property
@@ -76,14 +82,20 @@ class HostMonitor:
         if not self._knows_pace and self._history.time is not None:
             self._knows_pace = True
             self._set_pace(max(snapshot.time.timestamp() - self._history.time, 1))
+        if self._known:
+            pace = self._history.interval, self._history.growth_window
+            self._history, self._known = self._known.at_pace(*pace, snapshot.time.timestamp()), None
         history = with_verdicts(self._history.extended(snapshot))
+        if not sample.document:
+            snapshot = history.with_idle_seconds(snapshot)
         if not sample.diagnosed:
             found, failed_rules = diagnose(snapshot, history, self._limits)
             snapshot = snapshot.with_findings(self._steadiness.apply(found, snapshot) if self._steady else found)
         self._history = history.with_findings_of(snapshot)
         events = self._changes.of(snapshot)
         recent = (*(self.latest.recent_events if self.latest else ()), *events)[-MOST_RECENT_EVENTS:]
-        self.sample, self.latest = sample, Observation(snapshot, self._history, events, recent, failed_rules)
+        self.sample = sample
+        self.latest = Observation(snapshot, self._history, events, recent, failed_rules, self._is_recorded)
         return self.latest
 
     def _set_pace(self, interval: float) -> None:
@@ -93,17 +105,23 @@ class HostMonitor:
 
 
 class Monitor:
-    def __init__(self, source: Source, limits: Limits, interval: float, *, steady: bool = True) -> None:
+    def __init__(
+        self, source: Source, limits: Limits, interval: float, *, steady: bool = True, known: History | None = None
+    ) -> None:
         self.source = source
         self._interval = interval
-        self._new_host = partial(HostMonitor, limits, interval if source.keeps_pace else None, steady=steady)
+        self._new_host = partial(
+            HostMonitor, limits, interval if source.keeps_pace else None, steady=steady, known=known
+        )
         self._hosts: dict[str, HostMonitor] = {}
 
     def observe(self, wait_seconds: float) -> list[Observation]:
         return self._follow(self.source.read(wait_seconds))
 
-    def watch(self, first_wait_seconds: float = SLOW_PART_SECONDS) -> Iterator[list[Observation]]:
-        return map(self._follow, self.source.rounds(self._interval, first_wait_seconds))
+    def watch(
+        self, first_wait_seconds: float = SLOW_PART_SECONDS, wait_seconds: float = SLOW_PART_SECONDS
+    ) -> Iterator[list[Observation]]:
+        return map(self._follow, self.source.rounds(self._interval, first_wait_seconds, wait_seconds))
 
     def window(self, seconds: float, first_wait_seconds: float) -> Iterator[list[Observation]]:
         """The coming seconds of a live source, or the last ones of a recording."""

@@ -1,74 +1,87 @@
-"""Plays a recording for the dashboard."""
+"""Plays a recording, or the store, for the dashboard."""
 
-import os
 import threading
 import time
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice, pairwise
+from itertools import pairwise
 from statistics import median
+from typing import Protocol
 
+from gputop.base.log import log_failure
 from gputop.findings.rule import Limits
-from gputop.formats import Unreadable
-from gputop.formats.recordings.index import HostIndex, Index
-from gputop.formats.recordings.reader import Recording
 from gputop.history import SAMPLES_PER_STEP
-from gputop.model import Finding, Snapshot
 from gputop.monitor import HostMonitor, Observation
 from gputop.sources import Sample
 
 SPEEDS = (0.25, 1, 4, 15, 60, 240, 900, 3600)
 TICK_SECONDS, LONGEST_STILL_SECONDS = 0.25, 3
 LEAD_IN = 80  # how many earlier snapshots are read after a jump, to fill the charts
-FIRST_FEW, HEAD_START_SECONDS = 8, 0.25
+PACE_FROM, HEAD_START_SECONDS = 8, 0.25
 ONE_ROUND_SECONDS, CLOCK_SKEW_SECONDS = 1, 10
 
 
-class Player:
-    """The dashboard's thread moves `now`, and `watch` follows on another."""
+class Archive(Protocol):
+    """Snapshots by host and time."""
 
-    def __init__(self, recording: Recording, limits: Limits) -> None:
-        """Raises `Unreadable` if the recording has no snapshot."""
-        self.is_playing = True
-        self.is_reading = True
+    is_reading: bool
+    """Whether the present end has yet to be reached."""
+    marks: list[float]
+    """The times at which a finding first appears."""
+
+    @property
+    def hosts(self) -> Sequence[str]: ...
+
+    @property
+    def span(self) -> tuple[float, float]: ...
+
+    def times(self, host: str, moment: float) -> Sequence[float]:
+        """In order, and at least those next to that moment."""
+
+    def load(self, host: str, moment: float) -> Sample | None: ...
+
+    def read_on(self) -> Iterator[None]:
+        """Runs on a thread of its own, for as long as more may come. It yields when the end may have moved."""
+
+
+class Player:
+    """The dashboard's thread moves `now`, and `watch` follows on another. With `at`, it opens there, paused."""
+
+    def __init__(self, archive: Archive, limits: Limits, at: float | None = None) -> None:
+        self.archive = archive
+        self.is_playing = at is None
         self.speed: float = 1
         self._limits = limits
-        self._for_marks = HostMonitor(limits, interval=None)
-        self._index = Index(recording, self._diagnose)
-        self._shown: dict[str, tuple[int, HostMonitor]] = {}
+        self._shown: dict[str, tuple[float, HostMonitor]] = {}
         self._moved = threading.Event()
-        if os.path.exists(recording.path) and not os.path.isfile(recording.path):
-            raise Unreadable("the dashboard cannot go back in a pipe, so save it to a file first")
-        # The first screen needs only the first few snapshots. The rest are indexed once it is up.
-        building = self._index.build()
-        if not list(islice(building, FIRST_FEW)):
-            raise Unreadable(recording.why_empty)
-        self.now = self._opened_at = self.span[0]
-        self._was_steered = False
-        threading.Thread(target=self._index_the_rest, args=(building,), daemon=True).start()
+        self._was_steered = at is not None
+        start, end = archive.span
+        self.now = self._opened_at = start if at is None else min(max(at, start), end)
+        threading.Thread(target=self._read_on, daemon=True).start()
 
     @property
-    def span(self) -> tuple[float, float]:
-        hosts = self._index.hosts.values()
-        return min((s.times[0] for s in hosts), default=0), max((s.times[-1] for s in hosts), default=0)
-
-    @property
-    def marks(self) -> list[float]:
-        return self._index.marks
+    def is_at_end(self) -> bool:
+        """If it is still playing there, it shows what is added."""
+        return self.now >= self.archive.span[1] and not self.archive.is_reading
 
     def toggle(self) -> None:
         """At the end, it starts again."""
-        self.is_playing = not self.is_playing
-        self.seek(self.span[0] if self.is_playing and self.now >= self.span[1] else self.now)
+        starts_again = self.is_at_end
+        self.is_playing = starts_again or not self.is_playing
+        self.seek(self.archive.span[0] if starts_again else self.now)
 
     def change_speed(self, steps: int) -> None:
         self.speed = SPEEDS[min(max(SPEEDS.index(self.speed) + steps, 0), len(SPEEDS) - 1)]
 
     def seek(self, moment: float) -> None:
-        (start, end), self._was_steered = self.span, True
+        (start, end), self._was_steered = self.archive.span, True
         self.now = min(max(moment, start), end)
         self._moved.set()
+
+    def go_to_end(self) -> None:
+        self.is_playing = True
+        self.seek(self.archive.span[1])
 
     def step(self, direction: int) -> None:
         """To the next or the last snapshot, of every host."""
@@ -77,66 +90,77 @@ class Player:
         self.seek(max((t for t in times if direction < 0 or t < min(times) + ONE_ROUND_SECONDS), default=self.now))
 
     def jump_to_finding(self, direction: int) -> bool:
-        number = bisect_right(self.marks, self.now) if direction > 0 else bisect_left(self.marks, self.now) - 1
-        if exists := 0 <= number < len(self.marks):
+        marks = self.archive.marks
+        number = bisect_right(marks, self.now) if direction > 0 else bisect_left(marks, self.now) - 1
+        if exists := 0 <= number < len(marks):
             self.is_playing = False
-            self.seek(self.marks[number])
+            self.seek(marks[number])
         return exists
 
     def watch(self) -> Iterator[list[Observation]]:
         still_since = ticked = time.monotonic()
         while True:
-            before = {host: number for host, (number, _) in self._shown.items()}
-            yield [each for host, host_index in self._index.hosts.items() if (each := self._observe(host, host_index))]
-            if before != {host: number for host, (number, _) in self._shown.items()}:
+            before = self._positions()
+            yield [each for host in self.archive.hosts if (each := self._observe(host))]
+            if before != self._positions():
                 still_since = time.monotonic()
-            was_moved = self._moved.wait(TICK_SECONDS if self.is_playing or self.is_reading else None)
+            is_moving = self.archive.is_reading or (self.is_playing and not self.is_at_end)
+            was_moved = self._moved.wait(TICK_SECONDS if is_moving else None)
             self._moved.clear()
             elapsed, ticked = time.monotonic() - ticked, time.monotonic()
             if self.is_playing and not was_moved:
                 is_in_a_gap = ticked - still_since > LONGEST_STILL_SECONDS / min(self.speed, 1)
                 onward = min(self._neighbours(1), default=self.now) if is_in_a_gap else self.now
-                self.now = min(max(self.now + elapsed * self.speed, onward), self.span[1])
-                self.is_playing = self.is_reading or self.now < self.span[1]
+                self.now = min(max(self.now + elapsed * self.speed, onward), self.archive.span[1])
 
-    def _index_the_rest(self, building: Iterator[None]) -> None:
-        time.sleep(HEAD_START_SECONDS)
+    def _positions(self) -> dict[str, float]:
+        return {host: moment for host, (moment, _) in self._shown.items()}
+
+    def _read_on(self) -> None:
+        time.sleep(HEAD_START_SECONDS)  # the first screen comes first
+        span, was_at_end = self.archive.span, self.is_at_end
         try:
-            for _ in building:
-                pass
+            for _ in self.archive.read_on():
+                if self.archive.span[0] < self._opened_at and not self._was_steered:  # the later file was joined first
+                    self.now = self._opened_at = self.archive.span[0]
+                if was_at_end and self.is_playing and self.now >= span[1]:
+                    self.now = self.archive.span[1]
+                if (self.archive.span, self.is_at_end) != (span, was_at_end) or not self.is_playing:
+                    self._moved.set()
+                span, was_at_end = self.archive.span, self.is_at_end
+        except Exception:
+            log_failure("reading on")
         finally:
-            if self.span[0] < self._opened_at and not self._was_steered:  # files were joined, the later one first
-                self.now = self.span[0]
-            self.is_reading = False
+            self.archive.is_reading = False
             self._moved.set()
 
     def _neighbours(self, direction: int) -> list[float]:
-        places = (
-            (host_index, bisect_right(host_index.times, self.now) - 1 + direction)
-            for host_index in self._index.hosts.values()
-        )
-        return [host_index.times[number] for host_index, number in places if 0 <= number < len(host_index.times)]
+        neighbours = []
+        for host in self.archive.hosts:
+            times = self.archive.times(host, self.now)
+            if 0 <= (number := bisect_right(times, self.now) - 1 + direction) < len(times):
+                neighbours.append(times[number])
+        return neighbours
 
-    def _observe(self, host: str, host_index: HostIndex) -> Observation | None:
-        if host_index.times[0] > self.now + CLOCK_SKEW_SECONDS:
+    def _observe(self, host: str) -> Observation | None:
+        times = self.archive.times(host, self.now)
+        if not times or times[0] > self.now + CLOCK_SKEW_SECONDS:
             return None
-        number = max(bisect_right(host_index.times, self.now) - 1, 0)
-        last, monitor = self._shown.get(host, (-1, None))
-        if monitor is None or number < last:
-            gaps = [later - earlier for earlier, later in pairwise(host_index.times[:FIRST_FEW])]
-            last, monitor = -1, HostMonitor(self._limits, round(median(gaps or [1]), 1) or 0.1)
+        number = max(bisect_right(times, self.now) - 1, 0)
+        shown, monitor = self._shown.get(host, (None, None))
+        if monitor is None or shown is None or times[number] < shown:
+            gaps = [later - earlier for earlier, later in pairwise(times[:PACE_FROM])]
+            shown, monitor = None, HostMonitor(self._limits, round(median(gaps or [1]), 1) or 0.1)
+        last = -1 if shown is None else bisect_right(times, shown) - 1
         stride = 1 if number - last <= SAMPLES_PER_STEP else monitor.samples_per_step
-        for each in reversed(range(number, last, -stride)[: max(LEAD_IN // len(self._index.hosts), 1)]):
-            if recorded := self._index.load(host_index, each):
-                monitor.advance(Sample(recorded.snapshot, diagnosed=recorded.document is not None))
-        self._shown[host] = number, monitor
-        silence = self.now - host_index.times[number]
+        for each in reversed(range(number, last, -stride)[: max(LEAD_IN // len(self.archive.hosts), 1)]):
+            if sample := self.archive.load(host, times[each]):
+                monitor.advance(sample)
+        self._shown[host] = times[number], monitor
+        silence = self.now - times[number]
         if monitor.latest and silence > 2 * monitor.latest.history.interval + CLOCK_SKEW_SECONDS:
             return _aged(monitor.latest, silence)
         return monitor.latest
-
-    def _diagnose(self, snapshot: Snapshot) -> tuple[Finding, ...]:
-        return self._for_marks.advance(Sample(snapshot)).snapshot.findings
 
 
 def _aged(observation: Observation, seconds: float) -> Observation:

@@ -24,13 +24,14 @@ def machine_report(observation: Observation, limits: Limits, style: Style) -> st
     if snapshot.gpus:
         processes = len({process.pid for _, process in snapshot.placements()})
         looked_at = f"{counted(len(snapshot.gpus), 'GPU')} and {counted(processes, 'process', 'processes')}"
-        unchecked = {*limits.disabled, *NEED_WATCHING, *observation.failed_rules}
+        unchecked = {*limits.disabled, *([] if observation.is_recorded else NEED_WATCHING), *observation.failed_rules}
         checked = listed(name for name in RULES if name not in unchecked)
         outcome = counted(len(snapshot.findings), "finding") if snapshot.findings else "No findings"
         lines += [[], [(f"{outcome} among {looked_at}.", "strong" if snapshot.findings else "good")]]
         if not snapshot.findings:
             lines += paragraph(f"Checked for {checked}.", style.prose_width)
-        lines += [[("Not seen:", "plain")], *bullets(_unseen(observation, limits), style.prose_width)]
+        unseen = bullets(_unseen(observation, limits), style.prose_width)
+        lines += [[("Not seen:", "plain")], *unseen] if unseen else []
     return style.text(lines)
 
 
@@ -47,7 +48,8 @@ def _unseen(observation: Observation, limits: Limits) -> Iterator[str]:
     snapshot = observation.snapshot
     if observation.failed_rules:
         yield f"gputop failed to check for {listed(observation.failed_rules)}. GPUTOP_LOG=FILE keeps the reason."
-    yield f"{listed([*NEED_WATCHING, 'Xid events'])} show only with time: leave the dashboard running."
+    if not observation.is_recorded:
+        yield f"{listed([*NEED_WATCHING, 'Xid events'])} show only with time: start `gputop record --detach`."
     closed = {
         p.pid for _, p in snapshot.placements() if not p.ended and (p.software is None or p.software.settings is None)
     }

@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice, repeat
 from typing import Any, NamedTuple
 
 from gputop.model import Snapshot
@@ -29,19 +29,19 @@ class Source(ABC):
     def read(self, wait_seconds: float) -> Sequence[Sample]:
         """The newest sample of each host, after waiting about `wait_seconds` at most for slow parts."""
 
-    def rounds(self, interval: float, first_wait_seconds: float) -> Iterator[Sequence[Sample]]:
+    def rounds(self, interval: float, first_wait_seconds: float, wait_seconds: float) -> Iterator[Sequence[Sample]]:
         """Readings at a steady pace. Rounds that were missed are not made up for."""
-        wait_seconds, due = first_wait_seconds, time.monotonic()
-        while True:
-            yield self.read(wait_seconds)
-            wait_seconds, now = SLOW_PART_SECONDS, time.monotonic()
+        due = time.monotonic()
+        for seconds in chain([first_wait_seconds], repeat(wait_seconds)):
+            yield self.read(seconds)
+            now = time.monotonic()
             due = due + interval if due + 1.5 * interval > now else now + interval
             time.sleep(max(due - now, 0))
 
     def window(self, seconds: float, first_wait_seconds: float) -> Iterator[Sequence[Sample]]:
         """Rounds that span so many seconds, at least three after the first."""
         count = max(round(seconds), 3)
-        return islice(self.rounds(seconds / count, first_wait_seconds), count + 1)
+        return islice(self.rounds(seconds / count, first_wait_seconds, SLOW_PART_SECONDS), count + 1)
 
     def close(self) -> None:  # noqa: B027
         """Ends whatever would outlive the program."""

@@ -34,14 +34,14 @@ class BackgroundSource(Source):
         self._is_first = False
         return self.newest()[0]
 
-    def rounds(self, interval: float, first_wait_seconds: float) -> Iterator[Sequence[Sample]]:
+    def rounds(self, interval: float, first_wait_seconds: float, wait_seconds: float) -> Iterator[Sequence[Sample]]:
         """Until all have been heard, each is shown as it answers, however long the interval."""
         self.read(first_wait_seconds)
         while not self.newest()[1]:
             yield self.newest()[0]
             self._has_news.wait(interval)
             self._has_news.clear()
-        yield from super().rounds(interval, first_wait_seconds)
+        yield from super().rounds(interval, first_wait_seconds, wait_seconds)
 
     def close(self) -> None:
         self.closed.set()

@@ -1,21 +1,25 @@
 """This machine."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from gputop.base.errors import DriverError
 from gputop.collect.sampler import Sampler, blank_snapshot
 from gputop.findings.driver import explain_driver_error
+from gputop.model import Snapshot
 from gputop.sources import Sample, Source
 
 
 class Live(Source):
     is_this_machine = True
 
-    def __init__(self, sampler: Sampler) -> None:
-        self.sampler = sampler
+    def __init__(self, sampler: Sampler, censor: Callable[[Snapshot], Snapshot] | None = None) -> None:
+        """`censor` takes from each snapshot what not even the rules may see."""
+        self._sampler = sampler
+        self._censor = censor or (lambda snapshot: snapshot)
 
     def read(self, wait_seconds: float) -> list[Sample]:
         try:
-            return [Sample(self.sampler.sample(wait_seconds))]
+            return [Sample(self._censor(self._sampler.sample(wait_seconds)))]
         except DriverError as error:
             return [Sample(replace(blank_snapshot(), findings=(explain_driver_error(error),)), diagnosed=True)]

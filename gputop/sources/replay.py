@@ -20,7 +20,7 @@ class Replay(Source):
         """The last snapshot of each host."""
         return list(self._samples(self._recording.last_of_each_host()))
 
-    def rounds(self, interval: float, first_wait_seconds: float) -> Iterator[list[Sample]]:
+    def rounds(self, interval: float, first_wait_seconds: float, wait_seconds: float) -> Iterator[list[Sample]]:
         """Every snapshot, at once."""
         return ([sample] for sample in self._samples(self._recording.everything()))
 

@@ -1,6 +1,5 @@
 """One run of `ssh`, and the documents that it brings."""
 
-import ctypes
 import math
 import os
 import selectors
@@ -10,18 +9,14 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 
+from gputop.collect.proc.own import end_with_parent
 from gputop.formats import Unreadable
 from gputop.formats.recordings.frames import Frame, frames
 
 MARKER = b"gputop-runs:"
 KEPT_BYTES = 2000
 REMOTE_SHARE = 0.6  # of our timeout, so that a GPU that hangs there is reported before we give the host up
-PR_SET_PDEATHSIG = 1
-
-# An ssh that is still connecting would not notice that we were killed.
-_end_with_parent = partial(ctypes.CDLL(None).prctl, PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
 
 
 def remote_command(interval: float, timeout: float, *, use_gputop: bool) -> str:
@@ -60,7 +55,7 @@ class Link:
                 stderr=subprocess.PIPE,
                 env=os.environ | {"SSH_ASKPASS_REQUIRE": "never"},
                 start_new_session=True,  # with no terminal, not even a jump host can ask for anything
-                preexec_fn=_end_with_parent,
+                preexec_fn=end_with_parent,  # an ssh that is still connecting would not notice that we were killed
             )
         except OSError as error:
             raise Unreadable(f"ssh could not be started: {error.strerror}") from None

@@ -83,15 +83,20 @@ def test_each_reservation_names_its_own_setting(framework, share, command, setti
         ({}, {}, [0, 1, 2, 30, 31], False),
         ({"sm_percent": None}, {}, range(12), False),
         ({"mps_role": "server"}, {}, range(12), False),
-        ({"mib": 500}, {}, range(12), False),
+        ({"mib": 500}, {}, range(12), True),
         ({}, {"reading_age_seconds": 2}, range(12), False),
         ({}, {"utilization_percent": 90}, range(12), False),
     ],
-    ids=["idle", "not for long", "gap", "unmeasured", "MPS", "small", "old readings", "samples do not work"],
+    ids=["idle", "not for long", "gap", "unmeasured", "MPS", "small and alone", "old readings", "samples do not work"],
 )
 def test_an_idle_holder_needs_measured_idleness(facts, card, seconds, fires):
     job = process(**{"mib": 20000, "sm_percent": 0} | facts)
     assert bool(findings("idle-holder", *over_time(lambda _: gpu(job, **card), seconds), limits=SOON)) == fires
+
+
+def test_a_small_idle_process_beside_a_working_one_is_in_nobodys_way():
+    card = gpu(process(mib=500, sm_percent=0), process(5120, 9000))
+    assert findings("idle-holder", *over_time(lambda _: card, range(12)), limits=SOON) == []
 
 
 def test_work_on_another_gpu_is_not_idleness():

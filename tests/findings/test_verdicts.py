@@ -156,6 +156,11 @@ def test_a_job_that_has_just_started_is_only_possibly_slow():
     assert verdict(card(job(15, age=0))).confidence == "possible"
 
 
+def test_the_time_before_a_job_came_does_not_count():
+    window = Window([moment(card(job(98)) if second > 4 else card(), second=second) for second in range(8)])
+    assert judge(window.last.jobs[0], window).id == "compute-bound"
+
+
 def over(seconds, card_at):
     return [moment(card_at(second), second=second) for second in range(seconds)]
 

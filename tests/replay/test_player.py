@@ -7,6 +7,7 @@ import pytest
 from gputop.findings.rule import Limits
 from gputop.formats.recordings.reader import Recording
 from gputop.monitor.player import Player
+from gputop.monitor.recorded import RecordingArchive
 from tests.support.models import NOW, gpu, observe, process, snapshot
 from tests.support.terminal import ENTER
 from tests.support.waiting import wait_until
@@ -27,9 +28,9 @@ def lines(host, job):
 )
 def test_moving_about_in_the_recordings_of_two_hosts(tmp_path, save):
     (tmp_path / "night").write_bytes(save("".join([*lines("a", 1), *lines("b", 2)])))
-    player = Player(Recording(str(tmp_path / "night")), Limits())
+    player = Player(RecordingArchive(Recording(str(tmp_path / "night")), Limits()), Limits())
     player.toggle()
-    wait_until(lambda: not player.is_reading, lambda: "it never read to the end")
+    wait_until(lambda: not player.archive.is_reading, lambda: "it never read to the end")
     rounds = player.watch()
 
     def minutes():
@@ -48,10 +49,22 @@ def test_moving_about_in_the_recordings_of_two_hosts(tmp_path, save):
 
 def test_a_host_whose_recording_has_ended_looks_old(tmp_path):
     (tmp_path / "night").write_text("".join([*lines("a", 1), *list(lines("b", 2))[:5]]))
-    player = Player(Recording(str(tmp_path / "night")), Limits())
-    wait_until(lambda: not player.is_reading, lambda: "it never read to the end")
-    player.seek(player.span[1])
+    player = Player(RecordingArchive(Recording(str(tmp_path / "night")), Limits()), Limits())
+    wait_until(lambda: not player.archive.is_reading, lambda: "it never read to the end")
+    player.seek(player.archive.span[1])
     assert [snapshot.gpus[0].reading_age_seconds for snapshot, *_ in next(player.watch())] == [0, 55 * 60]
+
+
+@pytest.mark.parametrize("save", [str.encode, lambda text: gzip.compress(text.encode())], ids=["plain", "packed"])
+def test_the_dashboard_follows_a_file_that_grows(machine, save):
+    first, later = (next(lines("a", pid)) for pid in (4111, 4222))
+    later = later.replace("09:30:00", "09:30:01")
+    (machine.home / "night").write_bytes(save(first + later[:300]))
+    terminal = machine.terminal("--replay", "night")
+    terminal.wait_for("4111", "REPLAY END")
+    with open(machine.home / "night", "ab") as file:
+        file.write(save(later[300:]))
+    terminal.wait_for("4222")
 
 
 def test_it_plays_to_the_end_and_signals_nothing(machine):

@@ -16,7 +16,7 @@ def fetch(url):
 
 @contextmanager
 def web_server(answer):
-    """Yields its address. `answer` takes a request, with its `path` and `headers`, and gives a status and a text."""
+    """Yields its address. `answer` takes a request (`path`, `headers`, `body`) and gives a status and a text."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -26,6 +26,10 @@ def web_server(answer):
                 self.send_header("Content-Type", "text/plain; version=0.0.4")
                 self.end_headers()
                 self.wfile.write(text.encode())
+
+        def do_POST(self):
+            self.body = self.rfile.read(int(self.headers["Content-Length"])).decode()
+            self.do_GET()
 
         def log_message(self, *_):
             pass

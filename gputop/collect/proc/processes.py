@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 from gputop.base import commands
+from gputop.base.secrets import masked
 from gputop.base.text import clip
 from gputop.base.units import GIB
 from gputop.collect.proc import procfs
@@ -131,10 +132,10 @@ def details_of(process: Process) -> ProcessDetails | None:
     directory = None
     with suppress(OSError):
         directory = os.readlink(f"/proc/{process.pid}/cwd".encode()).decode(errors="replace")
-    command = commands.masked(procfs.arguments(process.pid))
+    command = masked(procfs.arguments(process.pid))
     if (stat := procfs.stat(process.pid)) is None or stat.start_time != process.start_time:
         return None
-    ancestors = ((pid, clip(commands.masked(procfs.arguments(pid)), 300)) for pid in procfs.lineage(stat.parent_pid))
+    ancestors = ((pid, clip(masked(procfs.arguments(pid)), 300)) for pid in procfs.lineage(stat.parent_pid))
     return ProcessDetails(command, directory, tuple(ancestors))
 
 
@@ -143,7 +144,7 @@ def program_of(pid: int) -> str | None:
     arguments = procfs.arguments(pid)
     if not arguments or (procfs.in_container() and _is_stranger(pid, Inspection(pid, ""))):
         return None
-    return clip(commands.masked(arguments[:1]), LONGEST_COMMAND)
+    return clip(masked(arguments[:1]), LONGEST_COMMAND)
 
 
 def _is_stranger(pid: int, inspection: Inspection) -> bool:
@@ -190,7 +191,7 @@ def _lasting_facts(pid: int, stat: Stat, is_doubtful: bool) -> Facts:
         "user": user_name(uid),
         "uid": uid,
         "name": name,
-        "command": clip(commands.masked(arguments), LONGEST_COMMAND),
+        "command": clip(masked(arguments), LONGEST_COMMAND),
         "framework": inspection.framework,
         "software": software,
         "start_time": stat.start_time,

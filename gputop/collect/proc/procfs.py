@@ -181,3 +181,7 @@ def _boot_time() -> int:
     """Read once: the kernel's figure follows the clock, and a process must keep its start time."""
     with open("/proc/stat", "rb") as file:
         return int(file.read().partition(b"btime")[2].split(maxsplit=1)[0])
+
+
+def host_name() -> str:
+    return os.fsencode(os.uname().nodename).decode(errors="replace")

@@ -132,7 +132,7 @@ def _straggler(working: Sequence[Effort]) -> Effort | None:
     others = mean([effort.alone for effort in working if effort is not slowest])
     if others is None or not slowest.is_own or others - slowest.alone < max(20, 0.3 * others):
         return None
-    takes_turns = sum(effort.card is slowest.card for effort in working) > 1
+    takes_turns = sum(effort.card.gpu.index == slowest.card.gpu.index for effort in working) > 1
     if takes_turns and slowest.own["cpu_percent"] >= 90 and slowest.alone >= 0.5 * others:
         return None  # slices of one GPU's time are uneven
     return slowest._replace(busy=slowest.alone)

@@ -35,6 +35,7 @@ class CardUse:
     """One GPU over the window. All of it is the whole card's, whoever works on it."""
 
     def __init__(self, states: Sequence[Gpu]) -> None:
+        self._states = states
         self.gpu = states[-1]
         self.readings = Means(states)
         self.counters = Means(gpu.activity for gpu in states)
@@ -42,6 +43,12 @@ class CardUse:
         for gpu in states:
             for process in gpu.processes or ():
                 self.processes.setdefault(process.key, []).append(process)
+
+    def while_holding(self, key: ProcessKey) -> "CardUse":
+        """The time before a process came says nothing about it."""
+        if len(self.processes[key]) == len(self._states):
+            return self
+        return CardUse([gpu for gpu in self._states if any(each.key == key for each in gpu.processes or ())])
 
     @cached_property
     def shares(self) -> dict[int, float | None]:
@@ -110,7 +117,7 @@ class Window:
         for gpu, process in job.placements:
             card = self._cards.get(gpu.index)
             if card and process.key in card.processes:
-                by_process.setdefault(process.pid, []).append(_effort(job, process, card))
+                by_process.setdefault(process.pid, []).append(_effort(job, process, card.while_holding(process.key)))
         efforts = []
         for places in by_process.values():
             main = max(places, key=lambda effort: (effort.alone, effort.process.gpu_memory_bytes or 0))

@@ -2,10 +2,12 @@
 
 import codecs
 import json
+import os
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from io import BufferedReader
 from itertools import chain, pairwise
 
 from gputop.formats import Unreadable
@@ -16,17 +18,37 @@ HEADER = re.compile(rb"\x1f\x8b\x08[\x00\x08].{4}[\x00\x02\x04][\x03\xff]", re.D
 DAMAGE = b"\n(damaged gzip data)\n"  # a stray line in its place, so that the loss is counted
 
 
-def text_chunks(path: str) -> Iterator[bytes]:
-    """Offsets in a recording count the bytes of these."""
+def text_chunks(
+    path: str, offset: int = 0, progress: Callable[[float], object] = lambda share: None
+) -> Iterator[bytes]:
+    """Offsets in a recording count the bytes of these. `progress` hears what share of a file has been read."""
     try:
         with open(path, "rb") as file:
-            start, chunks = _peek(iter(lambda: file.read1(CHUNK_BYTES), b""))
+            if offset and is_plain(path):
+                file.seek(offset)
+                yield from _raw_chunks(file, progress)
+                return
+            start, chunks = _peek(_raw_chunks(file, progress))
             if start.startswith(GZIP_MAGIC):
                 start, chunks = _peek(_unzipped(chunks))
             encoding = json.detect_encoding(start)
-            yield from chunks if encoding.startswith("utf-8") else _transcoded(chunks, encoding)
+            yield from _after(offset, chunks if encoding.startswith("utf-8") else _transcoded(chunks, encoding))
     except OSError as error:
         raise Unreadable((error.strerror or str(error)).lower()) from None
+
+
+def _raw_chunks(file: BufferedReader, progress: Callable[[float], object]) -> Iterator[bytes]:
+    size = os.fstat(file.fileno()).st_size if file.seekable() else 0
+    while chunk := file.read1(CHUNK_BYTES):
+        yield chunk
+        if size:
+            progress(min(file.tell() / size, 1))
+
+
+def _after(offset: int, chunks: Iterable[bytes]) -> Iterator[bytes]:
+    for chunk in chunks:
+        yield chunk[offset:]
+        offset = max(offset - len(chunk), 0)
 
 
 def is_plain(path: str) -> bool:

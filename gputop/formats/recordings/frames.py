@@ -21,11 +21,11 @@ class Frame(NamedTuple):
     is_stray: bool = False
 
 
-def frames(chunks: Iterable[bytes]) -> Iterator[Frame]:
+def frames(chunks: Iterable[bytes], first_offset: int = 0) -> Iterator[Frame]:
     """Each as soon as its last line has come, since the stream may be live."""
     begun: list[bytes] = []
     start, closing = 0, b""
-    for offset, piece in _pieces(chunks):
+    for offset, piece in _pieces(chunks, first_offset):
         opens = piece.startswith((JSON_START, XML_START)) or (piece.startswith(b"{") and closing != XML_END)
         if begun and (opens or len(begun) > MOST_LINES):
             yield Frame(start, b"".join(begun))  # torn
@@ -58,9 +58,9 @@ def _ends_document(piece: bytes, closing: bytes, *, is_first: bool) -> bool:
     return is_one_line or piece.startswith(closing)
 
 
-def _pieces(chunks: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
+def _pieces(chunks: Iterable[bytes], offset: int) -> Iterator[tuple[int, bytes]]:
     """Lines, cut again where a document starts within one: after a torn document, or a prompt with no newline."""
-    offset = blank_lines = 0
+    blank_lines = 0
     for line in _lines(chunks):
         blank_lines = blank_lines + 1 if line.isspace() else 0
         if blank_lines > MOST_LINES:

@@ -52,12 +52,14 @@ class Index:
         self._recording = recording
         self._diagnose = diagnose
         self._cursors: list[_Cursor] = []
+        self._end = 0
 
-    def build(self) -> Iterator[None]:
-        """Yields after each snapshot."""
-        for frame in self._recording.frames():
-            if not (outline := self._skim(frame) or self._read(frame)):
+    def build(self, reading: Recording) -> Iterator[None]:
+        """Goes on after the last snapshot that it has, and yields after each. `reading` counts what is skipped."""
+        for frame in reading.frames(self._end):
+            if not (outline := self._skim(frame, reading) or self._read(frame, reading)):
                 continue
+            self._end = frame.offset + len(frame.data)
             host_index = self.hosts.get(outline.host) or HostIndex()
             time = host_index.add(frame, outline.time)
             if outline.findings - host_index.findings:
@@ -73,18 +75,18 @@ class Index:
             return self._recording.parse(Frame(offset, self._bytes_at(offset, size)))
         return None
 
-    def _skim(self, frame: Frame) -> "_Outline | None":
+    def _skim(self, frame: Frame, reading: Recording) -> "_Outline | None":
         """A host's first line is always parsed, so that there is something to show of it."""
         if (heading := heading_of(frame)) and (host := heading[2].decode(errors="replace")) in self.hosts:
             with suppress(ValueError, LookupError, TypeError, RecursionError):
                 time = datetime.fromisoformat(heading[1].decode()).timestamp()
                 findings = json.loads(b"{" + frame.data[frame.data.rindex(b'"findings"') :])["findings"]
-                self._recording.trust()
+                reading.trust()
                 return _Outline(host, time, {(f["id"], f["pid"] or tuple(f["gpus"])) for f in findings})
         return None
 
-    def _read(self, frame: Frame) -> "_Outline | None":
-        if (recorded := self._recording.parse(frame)) is None:
+    def _read(self, frame: Frame, reading: Recording) -> "_Outline | None":
+        if (recorded := reading.parse(frame)) is None:
             return None
         snapshot = recorded.snapshot
         findings = snapshot.findings if recorded.document else self._diagnose(snapshot)
@@ -99,7 +101,10 @@ class Index:
         behind = [cursor for cursor in self._cursors if cursor.offset <= offset]
         cursor = max(behind, key=lambda cursor: cursor.offset, default=None) or _Cursor(path)
         self._cursors = [cursor, *(other for other in self._cursors if other is not cursor)][:MOST_CURSORS]
-        return cursor.read(offset, size)
+        if len(data := cursor.read(offset, size)) < size:  # the file has grown since that cursor came to its end
+            self._cursors[0] = cursor = _Cursor(path)
+            return cursor.read(offset, size)
+        return data
 
 
 class _Outline(NamedTuple):

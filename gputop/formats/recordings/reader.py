@@ -59,6 +59,7 @@ class Recording:
         self._cause: str | None = None
         self._stray = b""
         self._cut_short: str | None = None
+        self.share_read: float | None = None
 
     @property
     def why_empty(self) -> str:
@@ -83,10 +84,10 @@ class Recording:
         notes += [f"skipped the rest, since {self._cut_short}"] if self._cut_short else []
         return f"{self.name}: {'; '.join(notes)}" if notes else None
 
-    def frames(self) -> Iterator[Frame]:
-        """Those that may be documents. For each, call `parse`, or `trust` it."""
+    def frames(self, start: int = 0) -> Iterator[Frame]:
+        """Those that may be documents, from an offset on. For each, call `parse`, or `trust` it."""
         try:
-            for frame in frames(text_chunks(self.path)):
+            for frame in frames(text_chunks(self.path, start, self._note_progress), start):
                 if self._in_a_row > MOST_SKIPPED_IN_A_ROW or self._bytes_in_a_row > 2 * LARGEST_DOCUMENT:
                     raise Unreadable(self._cause or "it goes on and on with no snapshot")
                 if frame.is_stray and b"<!ENTITY" in frame.data:
@@ -153,6 +154,9 @@ class Recording:
                 return heading[2].decode(errors="replace"), datetime.fromisoformat(heading[1].decode()).timestamp()
         is_whole_xml = frame.data.rstrip().endswith(XML_END)
         return self._host if is_whole_xml and not needs_time else None, 0
+
+    def _note_progress(self, share: float) -> None:
+        self.share_read = share
 
     def _skip(self, frame: Frame) -> None:
         self._skipped_parts, self._in_a_row = self._skipped_parts + 1, self._in_a_row + 1

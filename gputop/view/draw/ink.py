@@ -84,3 +84,13 @@ def side_by_side(lines: Sequence[Line], each: int, cells: int) -> list[Line]:
     """In as many columns of the width `each` as fit, to be read from the top down."""
     height = -(-len(lines) // max(cells // each, 1))
     return [[span for line in lines[y::height] for span in fit(line, each)] for y in range(height)]
+
+
+def labelled(facts: Iterable[tuple[str, object]], cells: int, label_width: int = 22) -> list[Line]:
+    """A wrapped line for each fact that has a value."""
+    return [
+        line
+        for label, value in facts
+        if value is not None
+        for line in paragraph(str(value), cells, lead=fit([(f"  {label} ", "dim")], max(label_width, len(label) + 3)))
+    ]

@@ -4,12 +4,11 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 
 from gputop.base.text import counted
-from gputop.view.draw.ink import Line, fit, paragraph, spread
+from gputop.view.draw.ink import Line, spread
 from gputop.view.parts.alerts import Alert, Passage, in_full
 from gputop.view.state import DashboardState, Hint, Page, hints_that_apply, moved, scrolled
 
 PROSE_WIDTH = 120
-LABEL_WIDTH = 22
 
 
 class Document(Page):
@@ -81,16 +80,6 @@ class Document(Page):
 def section(title: str, lines: Sequence[Line]) -> Passage:
     """Nothing if it has no lines."""
     return Passage([[], [(title, "accent")], *lines] if lines else [])
-
-
-def labelled(facts: Iterable[tuple[str, object]], width: int, label_width: int = LABEL_WIDTH) -> list[Line]:
-    """A wrapped line for each fact that has a value."""
-    return [
-        line
-        for label, value in facts
-        if value is not None
-        for line in paragraph(str(value), width, lead=fit([(f"  {label} ", "dim")], max(label_width, len(label) + 3)))
-    ]
 
 
 def finding_passages(alerts: Iterable[Alert], width: int) -> Iterator[Passage]:

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from gputop.base.text import counted
 from gputop.monitor.events import Event
-from gputop.view.pages.document import Document, finding_passages, labelled, section
+from gputop.view.draw.ink import labelled
+from gputop.view.pages.document import Document, finding_passages, section
 from gputop.view.parts.alerts import Passage, alerts_of
 
 MOST_SHOWN, MOST_EVENTS = 200, 30

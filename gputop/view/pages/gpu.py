@@ -8,8 +8,8 @@ from gputop.model.availability import obstacle
 from gputop.model.fields import Field, declared
 from gputop.monitor import Observation
 from gputop.view.draw.charts import captioned_charts
-from gputop.view.draw.ink import Line, amount, joined, side_by_side
-from gputop.view.pages.document import Document, finding_passages, labelled, section
+from gputop.view.draw.ink import Line, amount, joined, labelled, side_by_side
+from gputop.view.pages.document import Document, finding_passages, section
 from gputop.view.parts import readings
 from gputop.view.parts.alerts import Alert, Passage
 from gputop.view.parts.claim_lines import claim_lines

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from gputop.view.pages.document import PROSE_WIDTH, Document, labelled, section
+from gputop.view.draw.ink import labelled
+from gputop.view.pages.document import PROSE_WIDTH, Document, section
 from gputop.view.parts.alerts import Passage
 
 HELP = {
@@ -27,6 +28,7 @@ HELP = {
     "In a replay": {
         "Space - +": "Play or pause; slower, faster.",
         ", . [ ]": "One snapshot back or on, as with Left and Right; a long way back or on. Or click the time line.",
+        "e": "To the end, and on with what is added there.",
         "n N": "To where the next or the last finding begins, which the time line marks with !.",
     },
     "GPUs": {
@@ -47,6 +49,7 @@ HELP = {
         "SM": "The share of time in which its kernels ran. MPS charges a client's work to the server: shared.",
         "CPU RAM": "Its CPU time, where one core is 100%, and its resident memory on the host.",
         "WORKERS": "How many descendants it has that are on no GPU, and their CPU time together.",
+        "IDLE FOR": "How long it is known to have done no work. A running recorder knows of the time before.",
         "TIME": "How long it has run.",
         "WHY": "What limits the job's speed, over the last seconds. A ? marks a guess. Enter has the evidence.",
         "TYPE": "Stopped, ended, MPS server or client, graphics, or C+G for both. Plain compute is left blank.",

@@ -8,8 +8,8 @@ from gputop.model import Gpu, HostSide, Process, ProcessDetails
 from gputop.model.fields import Field, declared
 from gputop.monitor import Observation
 from gputop.view.draw.charts import captioned_charts
-from gputop.view.draw.ink import Line, side_by_side
-from gputop.view.pages.document import Document, finding_passages, labelled, section
+from gputop.view.draw.ink import Line, labelled, side_by_side
+from gputop.view.pages.document import Document, finding_passages, section
 from gputop.view.pages.signal_dialog import ask_to_signal
 from gputop.view.parts.alerts import Alert, Passage
 from gputop.view.parts.job_pane import NARROWEST_CHART, evidence_charts, verdict_passages
@@ -54,7 +54,10 @@ class ProcessPage(Document):
             yield Passage([[], [("What limits its speed", "accent")]])
             yield from verdict_passages(self._row, width)
         if observation:
-            yield from (section(_title(gpu), _charts(observation, gpu, p, width)) for gpu, p in places)
+            yield from (
+                section(_title(gpu), _charts(observation, gpu, p, width))
+                for gpu, p in places or [(self._row.gpu, process)]
+            )
         yield section("On the host", _host_side(process, width))
         yield section("GPU settings at its start", _settings(process, width - 2))
         ancestors = self._details.ancestors if self._details else ()

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from gputop.base.text import counted
 from gputop.model import Job
 from gputop.view.draw.columns import Grid
-from gputop.view.draw.ink import UNKNOWN, Line, amount
+from gputop.view.draw.ink import UNKNOWN, Line, amount, inked
 from gputop.view.parts.process_rows import Row, gpu_memory, host_memory
 
 BRANCH, LAST_BRANCH = "├ ", "└ "
@@ -24,7 +24,9 @@ Nest = Callable[[Sequence[Row]], Iterable[Row]]
 
 
 def line_of(entry: Entry, grid: Grid[Row]) -> Line:
-    return grid.row(entry) if isinstance(entry, Row) else grid.summary([(entry.title, "accent")], entry.cells)
+    if isinstance(entry, Note):
+        return grid.summary([(entry.title, "accent")], entry.cells)
+    return inked(grid.row(entry), "dim") if entry.has_left else grid.row(entry)
 
 
 def grouped(rows: Sequence[Row], grouping: str, nest: Nest) -> Iterator[Entry]:

@@ -25,6 +25,7 @@ LARGEST_FIRST: dict[str, Callable[[Row], Any]] = {
     "CPU": lambda row: row.process.cpu_percent,
     "WORKERS": lambda row: row.process.host and row.process.host.workers_cpu_percent,
     "RAM": lambda row: row.process.host_memory_bytes,
+    "IDLE FOR": lambda row: row.process.idle_seconds,
     "TIME": lambda row: row.age,
 }
 
@@ -44,8 +45,10 @@ class Order(NamedTuple):
 
     def arrange(self, rows: Sequence[Row]) -> list[Entry]:
         words = self.search.casefold().split()
-        chosen = self._sorted([row for row in rows if _matches(row, words)] if words else rows)
-        return list(self._nested(chosen) if self.grouping == "none" else grouped(chosen, self.grouping, self._nested))
+        matching = [row for row in rows if _matches(row, words)] if words else rows
+        present = self._sorted([row for row in matching if not row.has_left])
+        entries = self._nested(present) if self.grouping == "none" else grouped(present, self.grouping, self._nested)
+        return [*entries, *(row for row in matching if row.has_left)]
 
     def _sorted(self, rows: Sequence[Row]) -> list[Row]:
         """The unknown come last, whichever the direction."""

@@ -1,6 +1,7 @@
 """The rows of the process table, and its columns."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from gputop.view.draw.ink import UNKNOWN, Ink, Line, amount
 from gputop.view.parts.readings import inked_processes
 from gputop.view.parts.verdicts import WORD_WIDTH, in_a_word
 
+LINGER_SECONDS, MOST_ENDED_ROWS = 120, 8
+
 RowKey = tuple[str, int, ProcessKey]
 
 
@@ -26,6 +29,7 @@ class Row(NamedTuple):
     ink: Ink
     verdict: Verdict | None = None
     branch: str = ""
+    has_left: bool = False
 
     @property
     def key(self) -> RowKey:
@@ -34,12 +38,12 @@ class Row(NamedTuple):
     @property
     def job(self) -> Job | None:
         job = self.snapshot.job_of(self.process.pid)
-        return job if job and self.process.pid in job.pids else None
+        return job if job and self.process.pid in job.pids and not self.has_left else None
 
     @property
     def age(self) -> float | None:
         start = self.process.start_time
-        return None if start is None else max((self.snapshot.time - start).total_seconds(), 0)
+        return None if start is None or self.has_left else max((self.snapshot.time - start).total_seconds(), 0)
 
 
 def rows_of(observations: Iterable[Observation]) -> list[Row]:
@@ -51,6 +55,20 @@ def rows_of(observations: Iterable[Observation]) -> list[Row]:
                 held = history.verdicts.get(process.key)
                 rows.append(Row(snapshot, gpu, process, ink, held.verdict if held else None))
     return rows
+
+
+def rows_of_ended(observations: Iterable[Observation]) -> list[Row]:
+    """The jobs that have just ended, as they were last seen, the latest first."""
+    rows = []
+    for snapshot, _, _, events, *_ in observations:
+        present = {process.key for _, process in snapshot.placements()} if events else set()
+        for event in reversed(events):
+            if event.kind == "ended" and event.job and (snapshot.time - event.time).total_seconds() <= LINGER_SECONDS:
+                gone = (
+                    (gpu, replace(each, ended=True)) for gpu, each in event.job.placements if each.key not in present
+                )
+                rows += [Row(snapshot, gpu, process, "dim", has_left=True) for gpu, process in gone]
+    return list({row.key: row for row in rows}.values())[:MOST_ENDED_ROWS]
 
 
 def clients_under_servers(rows: Sequence[Row]) -> Iterator[Row]:
@@ -96,7 +114,14 @@ def process_grid(
         Column("CPU", 6, 6, lambda row, _: amount(row.process.cpu_percent, "%"), right=True),
         Column("WORKERS", 9 if any(map(_has_workers, rows)) else 0, 7, _workers, right=True),
         Column("RAM", 8, 10, lambda row, _: host_memory(row.process.host_memory_bytes), right=True),
-        Column("TIME", 6, 8, _age, right=True),
+        Column("TIME", 6, 8, lambda row, _: UNKNOWN if row.age is None else _period(row.age), right=True),
+        Column(
+            "IDLE FOR",
+            9 if any(_idle_seconds(row) for row in rows) else 0,
+            5,
+            lambda row, _: _period(_idle_seconds(row)),
+            right=True,
+        ),
         Column("WHY", WORD_WIDTH if verdicts else 0, 5, lambda row, _: in_a_word(row.verdict)),
         textual("TYPE", 5, lambda row: kind(row.process), 10, "accent"),
         textual("WITHIN", 8, lambda row: workload(row.process), 20, "plain"),
@@ -157,10 +182,16 @@ def _workers(row: Row, _: int) -> Line:
     return [(f"{host.workers}: ", "dim"), *amount(host.workers_cpu_percent, "%")] if host and host.workers else []
 
 
-def _age(row: Row, _: int) -> Line:
+def _idle_seconds(row: Row) -> float | None:
+    """A pause of under a minute is no idleness."""
+    seconds = row.process.idle_seconds
+    return seconds if seconds and seconds >= MINUTE and not row.has_left else None
+
+
+def _period(seconds: float | None) -> Line:
     """No seconds, since they would redraw every row every second."""
-    if (seconds := row.age) is None:
-        return UNKNOWN
+    if seconds is None:
+        return []
     if seconds < MINUTE:
         return [("<1", "plain"), (" m", "dim")]
     unit, letter = (DAY, " d") if seconds >= 2 * DAY else (HOUR, " h") if seconds >= 2 * HOUR else (MINUTE, " m")

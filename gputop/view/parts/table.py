@@ -6,7 +6,7 @@ from gputop.monitor import Observation
 from gputop.view.draw.ink import Line, fit, inked, spread
 from gputop.view.parts.groups import Entry, line_of
 from gputop.view.parts.ordering import Order
-from gputop.view.parts.process_rows import Row, RowKey, process_grid, rows_of
+from gputop.view.parts.process_rows import Row, RowKey, process_grid, rows_of, rows_of_ended
 from gputop.view.state import moved, scrolled
 
 
@@ -35,7 +35,7 @@ class ProcessTable:
 
     def update(self, observations: Sequence[Observation]) -> None:
         snapshots = [observation.snapshot for observation in observations]
-        self._all_rows, self._several_hosts = rows_of(observations), len(snapshots) > 1
+        self._all_rows, self._several_hosts = rows_of(observations) + rows_of_ended(observations), len(snapshots) > 1
         self.reorder(self.order)
         is_incomplete = any(gpu.unavailable.get("processes") == "pending" for s in snapshots for gpu in s.gpus)
         if is_incomplete and not self._position:

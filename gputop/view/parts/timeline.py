@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from datetime import datetime
 
+from gputop.base.units import DAY
 from gputop.monitor.player import Player
 from gputop.view.draw.ink import Line, width
 from gputop.view.state import DashboardState
@@ -28,9 +29,9 @@ class Timeline:
     @property
     def badge(self) -> str:
         player = self._player
-        if player.is_playing:
-            return f"REPLAY x{player.speed:g}"
-        return "REPLAY END" if player.now >= player.span[1] and not player.is_reading else "REPLAY PAUSED"
+        if player.is_at_end:
+            return "REPLAY END"
+        return f"REPLAY x{player.speed:g}" if player.is_playing else "REPLAY PAUSED"
 
     def press(self, key: str) -> bool:
         player, direction = self._player, -1 if key in (",", "left", "-", "[", "N") else 1
@@ -41,25 +42,30 @@ class Timeline:
         elif key in ("-", "+", "="):
             player.change_speed(direction)
         elif key in ("[", "]"):
-            start, end = player.span
+            start, end = player.archive.span
             player.seek(player.now + direction * (end - start) / JUMPS)
+        elif key == "e":
+            player.go_to_end()
         elif key not in ("n", "N"):
             return False
         elif not player.jump_to_finding(direction):
             where = "later" if direction > 0 else "earlier"
-            self._state.say(f"No {where} finding begins{' in what is read so far' if player.is_reading else ''}.")
+            self._state.say(
+                f"No {where} finding begins{' in what is read so far' if player.archive.is_reading else ''}."
+            )
         return True
 
     def click(self, x: int) -> None:
-        start, end = self._player.span
+        start, end = self._player.archive.span
         if x in self._bar:
             self._player.seek(start + (end - start) * (x - self._bar.start) / max(len(self._bar) - 1, 1))
 
     def draw(self, cells: int) -> Line:
-        (start, end), marks = self._player.span, self._player.marks
+        (start, end), marks = self._player.archive.span, self._player.archive.marks
         left: Line = [(f"{_clock(start, '%b %d %H:%M')} ", "dim")]
+        last = _clock(end, "%H:%M" if end - start < DAY else "%b %d %H:%M")
         right: Line = [
-            (f" {_clock(end, '%H:%M')}{'…' if self._player.is_reading else ''}", "dim"),
+            (f" {last}{'…' if self._player.archive.is_reading else ''}", "dim"),
             *(HINT if cells >= ROOMY else []),
         ]
         self._bar = range(width(left), max(cells - width(right), width(left) + 1))

@@ -1,0 +1,33 @@
+"""From the options to the channels on which events are told."""
+
+import os
+import re
+
+from gputop.base.errors import UsageError
+from gputop.cli import status
+from gputop.config import Config
+from gputop.notify.channels import Command, Webhook
+from gputop.notify.courier import Channel, Courier
+
+URL_SETTING = "GPUTOP_NOTIFY_URL"
+URL = re.compile(r"https?://[^/\s]*[^/\s:@](?:[/?][!-~]*)?", re.IGNORECASE | re.ASCII)
+
+
+def webhook_url(flag: str | None, config: Config, *, is_needed: bool = True) -> str | None:
+    """`flag` is None without --notify, and empty for a bare one. No message holds the URL."""
+    if flag is None:
+        return None
+    choices = {"--notify": flag, URL_SETTING: os.environ.get(URL_SETTING), "[notify] url": config.notify_url}
+    for origin, url in choices.items():
+        if url:
+            if not URL.fullmatch(url.strip()):
+                raise UsageError(f"{origin} must be a URL that starts with https:// or http://")
+            return url.strip()
+    if is_needed:
+        raise UsageError(f"--notify needs a URL: set {URL_SETTING}, or [notify] url in the configuration")
+    return None
+
+
+def open_courier(url: str | None, command: str | None, config: Config) -> Courier:
+    channels: list[Channel] = [Webhook(url, as_text=config.notify_format == "text")] if url else []
+    return Courier([*channels, *([Command(command)] if command else [])], status.complain)

@@ -1,0 +1,144 @@
+"""One job's report: its life, its peak, and what the readings can say about its end."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from gputop.base.text import listed
+from gputop.base.units import GIB, HOUR, MIB, duration_text, energy_text, mebibytes, size_text
+from gputop.findings.wording import gpus_text, who_all
+from gputop.history.traces import GAP, Trace
+from gputop.model import Process
+from gputop.model.availability import NEAR_FULL_SHARE
+from gputop.output.text import Style, unwrapped_code
+from gputop.store.accounts import JobRecord
+from gputop.store.sheets import Use
+from gputop.view.draw.charts import chart
+from gputop.view.draw.ink import Ink, Line, gap, labelled, paragraph, spread
+from gputop.view.parts.alerts import fix_passages
+
+CHART_HEIGHT, WIDEST_CHART, LABEL_WIDTH = 3, 96, 14
+CARD_GIGABYTES = (8, 12, 16, 24, 32, 40, 48, 80, 96, 141, 192, 288)
+USABLE_SHARE = 0.95  # of a card's nominal size, after ECC and the driver's reserve
+RESERVES = ("tf-memory-hog", "framework-reservation")
+
+
+def report_text(job: JobRecord, style: Style, *, is_running: bool) -> str:
+    entry, width = job.latest, style.prose_width
+    title = f"{_name(job)} on {gpus_text(job.gpus)} of {job.sheet.host}"
+    lines = paragraph(title, width, "strong") + (
+        paragraph(entry.command, width, "dim", [gap(2)]) if entry.command else []
+    )
+    lines += [[], *_charts(job, min(style.width - 2, WIDEST_CHART)), []]
+    lines += labelled(_facts(job, is_running), width, LABEL_WIDTH)
+    verdict = job.note(job.verdict) if job.verdict else None
+    if verdict and verdict.fix:
+        lines += [[], *unwrapped_code(fix_passages(verdict.fix, width))]
+    return style.text(lines)
+
+
+def in_a_sentence(job: JobRecord) -> str:
+    """For a message."""
+    amounts, parts = job.amounts(), []
+    if job.peak_bytes is not None:
+        parts.append(f"its peak was {size_text(job.peak_bytes)}")
+    if amounts.measured:
+        parts.append(f"it was {amounts.busy / amounts.measured:.0%} busy")
+    if (fullest := _fullest_at_end(job)) and _is_near_full(fullest):
+        parts.append(f"GPU {fullest.gpu} was nearly full at the end")
+    sentence = listed(parts)
+    return f"{sentence[:1].upper()}{sentence[1:]}." if parts else ""
+
+
+def _name(job: JobRecord) -> str:
+    return who_all([Process(pid=pid, name=job.latest.name, user=job.latest.user) for pid in job.members])
+
+
+def _facts(job: JobRecord, is_running: bool) -> Iterator[tuple[str, object]]:
+    amounts, seconds = job.amounts(), job.last_seen - job.first_seen
+    end = "and still runs" if is_running else f"to {_clock(job.last_seen)}"
+    yield "Seen", f"from {_clock(job.first_seen)} {end} ({duration_text(seconds)})"
+    start = min(filter(None, job.members.values()), default=None)
+    if start and job.first_seen - start > 120:
+        yield "Started", f"{_clock(start)}, before these readings begin"
+    yield "Busy", f"{amounts.busy / amounts.measured:.0%} of the time" if amounts.measured else "not known"
+    idle = f", of which {amounts.idle / HOUR:.2f} idle" if amounts.measured else ""
+    yield "GPU-hours", f"{amounts.split / HOUR:.2f}{idle}"
+    yield "Energy", energy_text(amounts.joules) if amounts.metered else None
+    if (peak := job.peak_bytes) is not None:
+        missed = f"Readings were {duration_text(max(job.sheet.interval, 1))} apart, and a peak between two is missed."
+        yield "Peak memory", f"{mebibytes(peak)} ({size_text(peak)}) on one GPU. {missed}"
+        yield "Card needed", _card_needed(job, peak)
+    yield "Now" if is_running else "At the end", _ending(job, is_running)
+    if job.verdict and (note := job.note(job.verdict)):
+        yield "Speed", f"Mostly {job.verdict}: {note.summary}"
+    for number, name in enumerate(job.findings):
+        note = job.note(name)
+        yield "" if number else "Findings", f"{name}: {note.summary}" if note else name
+
+
+def _card_needed(job: JobRecord, peak: int) -> str:
+    if set(RESERVES) & set(job.findings):
+        return "Its framework reserved memory up front, so the peak does not show its need."
+    if (fullest := _fullest_at_end(job)) and _is_near_full(fullest):
+        return f"At least {size_text(peak)}. The card was full, so it may have wanted more."
+    size = next((size for size in CARD_GIGABYTES if peak <= USABLE_SHARE * size * GIB), None)
+    return f"That peak fits a card of {size} GB." if size else f"More than {size_text(peak)}."
+
+
+def _ending(job: JobRecord, is_running: bool) -> str | None:
+    if (use := _fullest_at_end(job)) is None:
+        return None
+    free, total = use.last_free_bytes or 0, use.total_bytes or 1
+    state = f"GPU {use.gpu} {'is' if is_running else 'was'} {1 - free / total:.0%} full, with {mebibytes(free)} free."
+    if is_running:
+        return state
+    if _is_near_full(use):
+        return f"{state} If it failed, it may have run out of memory."
+    return f"{state} The readings do not show why it ended: its own log will."
+
+
+def _fullest_at_end(job: JobRecord) -> Use | None:
+    last = (use for use in job.uses if use.end >= job.last_seen and use.total_bytes and use.last_free_bytes is not None)
+    return min(last, key=lambda use: (use.last_free_bytes or 0) / (use.total_bytes or 1), default=None)
+
+
+def _is_near_full(use: Use) -> bool:
+    return (use.last_free_bytes or 0) <= NEAR_FULL_SHARE * (use.total_bytes or 0)
+
+
+def _charts(job: JobRecord, cells: int) -> list[Line]:
+    busy, memory = _traces(job, max(cells, 1))
+    total = max((use.total_bytes or 0 for use in job.uses), default=0)
+    charts: list[tuple[str, Trace, Ink]] = [
+        ("Utilization, 0 to 100%", busy, "load"),
+        (f"Memory, 0 to {size_text(total)}" if total else "Memory", memory, "fill"),
+    ]
+    lines: list[Line] = []
+    for caption, trace, ink in charts:
+        lines += [[(caption, "dim")], *chart(trace, cells, CHART_HEIGHT, ink)]
+    lines.append(spread([(_clock(job.first_seen), "dim")], [(_clock(job.last_seen), "dim")], cells))
+    return [[gap(2), *line] for line in lines]
+
+
+def _traces(job: JobRecord, cells: int) -> tuple[Trace, Trace]:
+    """Each column has the mean utilization of its time, and the peak memory, so that no spike is averaged away."""
+    step = (job.last_seen - job.first_seen) / cells or 1
+    busy, measured, peaks = [0.0] * cells, [0.0] * cells, [-1.0] * cells
+    for use in job.uses:
+        for minute in use.minutes:
+            first, last = ((use.start + edge - job.first_seen) / step for edge in (minute.start, minute.end))
+            for x in range(min(int(first), cells - 1), min(int(last) + 1, cells)):
+                busy[x] += minute.amounts.busy
+                measured[x] += minute.amounts.measured
+                if minute.peak_mib is not None and use.total_bytes:
+                    peaks[x] = max(peaks[x], minute.peak_mib * MIB / use.total_bytes)
+    shares = [part / whole if whole else -1 for part, whole in zip(busy, measured, strict=True)]
+    return _levels(shares), _levels(peaks)
+
+
+def _levels(shares: list[float]) -> Trace:
+    return bytes(GAP if share < 0 else min(round(100 * share), 100) for share in shares)
+
+
+def _clock(moment: float) -> str:
+    return f"{datetime.fromtimestamp(moment):%Y-%m-%d %H:%M:%S}"

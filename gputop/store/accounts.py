@@ -1,0 +1,169 @@
+"""From sheets to whole jobs. Sheets may overlap and come in any order: each second of a job on a GPU counts once."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from operator import attrgetter
+
+from gputop.store.folder import LONGEST_FILE_SECONDS, Store
+from gputop.store.sheets import LONGEST_GAP_SECONDS, Amounts, Entry, Note, Sheet, Use, read_sheet, total
+
+SAME_START_SECONDS = 2  # a start time is reckoned from the boot time, which follows the clock
+
+
+class JobRecord:
+    """One job over its whole life. `entries` are in order of time, and `sheet` is that of the last."""
+
+    def __init__(self, sheet: Sheet) -> None:
+        self.sheet = sheet
+        self.entries: list[Entry] = []
+        self.first_seen, self.last_seen = math.inf, -math.inf
+        self.is_in_last_snapshot = False
+
+    def add(self, entry: Entry, sheet: Sheet) -> None:
+        self.entries.append(entry)
+        for use in entry.uses:
+            self.first_seen = min(self.first_seen, use.start)
+            if use.end > self.last_seen:
+                self.last_seen, self.sheet, self.latest = use.end, sheet, entry
+
+    @cached_property
+    def members(self) -> dict[int, float | None]:
+        """The start time of each pid, the lowest rank first."""
+        return dict(member for entry in (self.latest, *self.entries) for member in entry.members)
+
+    @cached_property
+    def uses(self) -> list[Use]:
+        """By GPU, and then in order of time. Of two that start together, the longer is first."""
+        return sorted((use for entry in self.entries for use in entry.uses), key=lambda u: (u.gpu, u.start, -u.end))
+
+    @property
+    def gpus(self) -> list[int]:
+        return list(dict.fromkeys(use.gpu for use in self.uses))
+
+    @property
+    def peak_bytes(self) -> int | None:
+        return max((use.peak_bytes for use in self.uses if use.peak_bytes is not None), default=None)
+
+    @property
+    def findings(self) -> list[str]:
+        return list(dict.fromkeys(name for entry in self.entries for name in entry.findings))
+
+    @property
+    def verdict(self) -> str | None:
+        """The one that held longest."""
+        seconds: dict[str, float] = {}
+        for entry in self.entries:
+            for name, more in entry.verdict_seconds.items():
+                seconds[name] = seconds.get(name, 0) + more
+        return max(sorted(seconds), key=seconds.__getitem__, default=None)
+
+    def note(self, name: str) -> Note | None:
+        """The last words of a finding or a verdict."""
+        having = (entry for entry in reversed(self.entries) if name in entry.findings or name in entry.verdict_seconds)
+        return next((entry.notes.get(name) for entry in having), None)
+
+    def amounts(self, since: float = -math.inf, until: float = math.inf) -> Amounts:
+        return total(amounts for _, amounts in self.portions(since, until))
+
+    def portions(self, since: float = -math.inf, until: float = math.inf) -> Iterator[tuple[int, Amounts]]:
+        """What it used within that time, in parts, each with its GPU."""
+        gpu, covered = None, -math.inf
+        for use in self.uses:
+            if use.gpu != gpu:
+                gpu, covered = use.gpu, -math.inf
+            if use.end <= covered or not use.amounts.held:
+                covered = use.end if covered == -math.inf else covered
+                continue
+            if 0 < use.start - covered <= LONGEST_GAP_SECONDS:  # between two writers, or two recordings
+                gap = min(use.start, until) - max(covered, since)
+                yield from [(use.gpu, use.amounts.times(gap / use.amounts.held))] if gap > 0 else []
+            start, covered = max(covered, since), use.end
+            if start <= use.start and use.end <= until:
+                yield use.gpu, use.amounts
+            elif start < use.end and use.start < until:
+                yield use.gpu, _cut(use, start, until)
+
+
+def _cut(use: Use, start: float, end: float) -> Amounts:
+    """Within a minute, all is taken to be even."""
+    parts = []
+    for minute in use.minutes:
+        seconds = min(use.start + minute.end, end) - max(use.start + minute.start, start)
+        if seconds > 0:
+            parts.append(minute.amounts.times(seconds / (minute.end - minute.start)))
+    return total(parts)
+
+
+def jobs_in(sheets: Iterable[Sheet]) -> list[JobRecord]:
+    """Entries that share a process are one job."""
+    by_host: dict[str, list[Sheet]] = {}
+    for sheet in sorted(sheets, key=attrgetter("start", "end")):
+        by_host.setdefault(sheet.host, []).append(sheet)
+    return [job for its_sheets in by_host.values() for job in _jobs_of_host(its_sheets)]
+
+
+def _jobs_of_host(sheets: list[Sheet]) -> list[JobRecord]:
+    jobs: dict[JobRecord, None] = {}
+    by_pid: dict[int, list[tuple[float | None, JobRecord]]] = {}
+    for sheet in sheets:
+        for entry in sheet.entries:
+            known = [_job_with(pid, start, entry, by_pid) for pid, start in entry.members]
+            job, *others = dict.fromkeys(filter(None, known)) or [JobRecord(sheet)]
+            jobs[job] = None
+            for other in others:  # ranks that were first seen apart
+                del jobs[other]
+                _absorb(job, other, by_pid)
+            job.add(entry, sheet)
+            for (pid, start), found in zip(entry.members, known, strict=True):
+                if found is None:
+                    by_pid.setdefault(pid, []).append((start, job))
+    end = max(sheet.end for sheet in sheets)
+    for job in jobs:
+        job.is_in_last_snapshot = job.last_seen >= end
+    return list(jobs)
+
+
+def _job_with(
+    pid: int, start: float | None, entry: Entry, by_pid: dict[int, list[tuple[float | None, JobRecord]]]
+) -> JobRecord | None:
+    """A pid may be used again. With no start time, only its name and an unbroken presence tell."""
+    for known_start, job in reversed(by_pid.get(pid, ())):
+        if start is not None and known_start is not None:
+            if abs(start - known_start) <= SAME_START_SECONDS:
+                return job
+        elif entry.uses[0].start - job.last_seen <= LONGEST_GAP_SECONDS and job.latest.name in (None, entry.name):
+            return job
+    return None
+
+
+def _absorb(job: JobRecord, other: JobRecord, by_pid: dict[int, list[tuple[float | None, JobRecord]]]) -> None:
+    for entry in other.entries:
+        job.add(entry, other.sheet)
+        for pid, _ in entry.members:
+            by_pid[pid] = [(start, job if each is other else each) for start, each in by_pid[pid]]
+
+
+class Sheets:
+    """A store's sheets. Each is read when a question first reaches its hour."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._files = [file for folder in store.host_folders() for file in store.files(folder, "jobs")]
+        self._read: dict[str, Sheet | None] = {}
+
+    def between(self, since: float, until: float = math.inf) -> list[Sheet]:
+        """With those just outside, from which a short gap is bridged."""
+        first, last = since - LONGEST_FILE_SECONDS - LONGEST_GAP_SECONDS, until + LONGEST_GAP_SECONDS
+        paths = [path for start, path in self._files if first <= start <= last]
+        self._read |= {path: read_sheet(self._store, path) for path in paths if path not in self._read}
+        return [sheet for path in paths if (sheet := self._read[path])]
+
+
+def whole_jobs(sheets: Callable[[float, float], list[Sheet]], since: float, until: float) -> list[JobRecord]:
+    """Those that ran at some time in between, each over its whole life, the newest first."""
+    seen = sheets(since, math.inf)
+    births = (start or since for sheet in seen for entry in sheet.entries for _, start in entry.members)
+    jobs = jobs_in(sheets(min(since, min(births, default=since)), math.inf))
+    within = (job for job in jobs if job.last_seen >= since and job.first_seen <= until)
+    return sorted(within, key=lambda job: (job.first_seen, job.last_seen, job.latest.members[0][0]), reverse=True)

@@ -1,0 +1,189 @@
+"""Turns one host's observations into sheets. Each snapshot accounts for the time since the one before."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Raw
+
+from gputop.base.units import HOUR, MIB, MINUTE
+from gputop.model import Gpu, Job, Process, Snapshot
+from gputop.model.availability import has_unexplained_work
+from gputop.monitor import Observation
+from gputop.store.sheets import LONGEST_GAP_SECONDS, Amounts, Entry, Minute, Note, Sheet, Use, total
+
+LONGEST_COMMAND = 2048
+
+Member = tuple[int, float | None]
+
+
+class Bookkeeper:
+    def __init__(self) -> None:
+        self._last: Snapshot | None = None
+        self._start = self._interval = 0.0
+        self._jobs: list[_OpenJob] = []
+        self._by_member: dict[Member, _OpenJob] = {}
+        self._marks: list[float] = []
+
+    def add(self, observation: Observation) -> Sheet | None:
+        """Returns the sheet before, if this snapshot begins a new one: in a new hour, or after the clock went back."""
+        snapshot, last = observation.snapshot, self._last
+        now, before = snapshot.time.timestamp(), last.time.timestamp() if last else None
+        closed = None
+        if before is None or now < before or now // HOUR != before // HOUR:
+            closed = self.sheet()
+            self._turn_the_page(now)
+        seconds = now - before if before is not None and 0 < now - before <= LONGEST_GAP_SECONDS else 0
+        self._last, self._interval = snapshot, observation.history.interval
+        self._marks += [now] if any(event.kind == "finding" for event in observation.events) else []
+        jobs = [(job, self._open(job)) for job in snapshot.jobs]
+        sharers = Counter(index for job, book in jobs for index in job.gpus if book.continues_on(index, now))
+        earlier = {gpu.index: gpu for gpu in last.gpus} if last else {}
+        cards = {gpu.index: _Card.of(gpu, earlier.get(gpu.index), seconds, sharers[gpu.index]) for gpu in snapshot.gpus}
+        for job, book in jobs:
+            book.add(job, observation, cards, seconds)
+        return closed
+
+    def sheet(self) -> Sheet | None:
+        """The one that is being filled."""
+        if (last := self._last) is None:
+            return None
+        uuids = {gpu.index: gpu.uuid for gpu in last.gpus if gpu.uuid}
+        entries = [job.entry() for job in self._jobs]
+        return Sheet(last.host, self._start, last.time.timestamp(), self._interval, uuids, self._marks, entries)
+
+    def _turn_the_page(self, now: float) -> None:
+        self._start, self._marks, self._jobs = now, [], []
+        going_on = {job: _OpenJob(job.ends) for job in self._by_member.values() if job.goes_on(now)}
+        self._by_member = {member: going_on[job] for member, job in self._by_member.items() if job in going_on}
+
+    def _open(self, job: Job) -> "_OpenJob":
+        members = _members(job)
+        book = next((self._by_member[each] for each in members if each in self._by_member), None) or _OpenJob({})
+        if not book.members:
+            self._jobs.append(book)
+        self._by_member |= dict.fromkeys(members, book)
+        book.members = list(dict.fromkeys([*members, *book.members]))
+        return book
+
+
+def _members(job: Job) -> list[Member]:
+    return [(each.pid, each.start_timestamp) for each in job.processes]
+
+
+class _Card(NamedTuple):
+    """A GPU during one interval. `sharers` is how many jobs it is split among."""
+
+    gpu: Gpu
+    watts: float | None
+    sharers: int
+    samples_fail: bool
+
+    @classmethod
+    def of(cls, gpu: Gpu, earlier: Gpu | None, seconds: float, sharers: int) -> "_Card":
+        """The energy counter misses no burst, but starts again when the driver is loaded."""
+        now, then = gpu.energy_joules, earlier.energy_joules if earlier else None
+        watts = (now - then) / seconds if seconds and now is not None and then is not None and now >= then else None
+        return cls(gpu, gpu.power_watts if watts is None else watts, sharers, has_unexplained_work(gpu))
+
+    def amounts(self, processes: Sequence[Process], seconds: float) -> Amounts:
+        split = seconds / max(self.sharers, 1)
+        energy = (0, 0) if self.watts is None else (seconds, self.watts * split)
+        if self.samples_fail or any(each.sm_percent is None or each.mps_role for each in processes):
+            return Amounts(seconds, split, 0, 0, 0, *energy)
+        percent = min(sum(process.sm_percent or 0 for process in processes), 100)
+        return Amounts(seconds, split, seconds, seconds * percent / 100, 0 if percent else split, *energy)
+
+
+class _OpenJob:
+    def __init__(self, ends: dict[int, float]) -> None:
+        """`ends` has the time at which it was last seen on each GPU."""
+        self.ends = dict(ends)
+        self.members: list[Member] = []
+        self._uses: list[_OpenUse] = []
+        self._current: dict[int, _OpenUse] = {}
+        self._findings: dict[str, None] = {}
+        self._verdict_seconds: dict[str, float] = {}
+        self._notes: dict[str, Note] = {}
+
+    def continues_on(self, gpu: int, now: float) -> bool:
+        return gpu in self.ends and 0 <= now - self.ends[gpu] <= LONGEST_GAP_SECONDS
+
+    def goes_on(self, now: float) -> bool:
+        return any(self.continues_on(gpu, now) for gpu in self.ends)
+
+    def add(self, job: Job, observation: Observation, cards: dict[int, _Card], seconds: float) -> None:
+        now = observation.snapshot.time.timestamp()
+        self._lead, self._launcher_pid = job.lead, job.launcher_pid
+        for index in job.gpus:
+            continues = self.continues_on(index, now)
+            if not continues or index not in self._current:
+                self._current[index] = _OpenUse(index, self.ends[index] if continues else now)
+                self._uses.append(self._current[index])
+            self._current[index].add(now, cards[index], [p for gpu, p in job.placements if gpu.index == index])
+            self.ends[index] = now
+        for finding in observation.snapshot.findings:
+            if any(pid in finding.pids for pid in job.pids) or (not finding.pids and set(job.gpus) & set(finding.gpus)):
+                self._findings[finding.id] = None
+                self._notes[finding.id] = Note(finding.summary, finding.fix)
+        if (held := observation.history.held(job)) and (verdict := held.verdict).id != "unknown":
+            self._verdict_seconds[verdict.id] = round(self._verdict_seconds.get(verdict.id, 0) + seconds, 2)
+            self._notes[verdict.id] = Note(verdict.summary, verdict.fix)
+
+    def entry(self) -> Entry:
+        lead = self._lead
+        return Entry(
+            self.members,
+            self._launcher_pid,
+            lead.user,
+            lead.uid,
+            lead.name,
+            lead.command and lead.command[:LONGEST_COMMAND],
+            [use.use() for use in self._uses],
+            list(self._findings),
+            dict(self._verdict_seconds),
+            Raw(msgspec.json.encode(self._notes)),
+        )
+
+
+class _OpenUse:
+    """Minutes that are over are kept as text, so that a sheet costs little to write again."""
+
+    def __init__(self, gpu: int, start: float) -> None:
+        self._gpu, self._start, self._end = gpu, start, start
+        self._closed_minutes: list[bytes] = []
+        self._closed_amounts = Amounts()
+        self._minute = Minute(0, 0, None, Amounts())
+        self._peak: int | None = None
+        self._free: int | None = None
+        self._total: int | None = None
+
+    def add(self, now: float, card: _Card, processes: Sequence[Process]) -> None:
+        minute = self._minute
+        if minute.end > minute.start and (now - 0.001) // MINUTE != (self._end - 0.001) // MINUTE:
+            self._closed_minutes.append(_text(minute))
+            self._closed_amounts = total([self._closed_amounts, minute.amounts])
+            minute = Minute(minute.end, minute.end, None, Amounts())
+        sizes = [process.gpu_memory_bytes for process in processes if process.gpu_memory_bytes is not None]
+        peak_mib = max(sum(sizes) // MIB, minute.peak_mib or 0) if sizes else minute.peak_mib
+        amounts = total([minute.amounts, card.amounts(processes, now - self._end)])
+        self._minute, self._end = Minute(minute.start, now - self._start, peak_mib, amounts), now
+        self._peak = max(sum(sizes), self._peak or 0) if sizes else self._peak
+        device = next((mig for mig in card.gpu.mig_devices if mig.uuid == processes[0].mig_uuid), card.gpu)
+        self._free, self._total = device.memory_free_bytes, device.memory_total_bytes
+
+    def use(self) -> Use:
+        amounts = _rounded(total([self._closed_amounts, self._minute.amounts]))
+        minutes = Raw(b"[%s]" % b",".join([*self._closed_minutes, _text(self._minute)]))
+        return Use(self._gpu, self._start, self._end, amounts, self._peak, self._free, self._total, minutes)
+
+
+def _rounded(amounts: Amounts) -> Amounts:
+    return Amounts(*[round(amount, 2) for amount in amounts])
+
+
+def _text(minute: Minute) -> bytes:
+    return msgspec.json.encode(
+        (round(minute.start, 2), round(minute.end, 2), minute.peak_mib, _rounded(minute.amounts))
+    )

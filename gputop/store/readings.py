@@ -1,0 +1,137 @@
+"""A file of snapshots: gzipped lines, each a time in milliseconds and then the snapshot or how it changed.
+
+After `=` comes the whole JSON. After `+` come its values with tabs between, and each that has not changed is left
+empty. The keys are most of a snapshot, and gzip looks back too short a way to find them in the one before.
+"""
+
+import os
+import re
+import zlib
+from bisect import bisect_right
+from contextlib import suppress
+
+from gputop.base.units import MIB
+from gputop.store.folder import OPEN_ENDING, Store, sync_name
+
+GZIP_WINDOW = 31
+END_OF_FLUSH = b"\0\0\xff\xff"
+MOST_SNAPSHOTS, MOST_BYTES = 360, 32 * MIB
+LARGEST_TEXT = 4 * MOST_BYTES
+# A text, a flat list or a bare word after a key. Whatever it matches, joining the pieces gives the line back.
+VALUE = re.compile(rb'(?<=":)("[^"\\]*(?:\\.[^"\\]*)*"|\[[^\[\]{]{0,4096}\]|[-\w.+]+)')
+LINE = re.compile(rb"(?m)^(\d{1,15})([=+])(.*)\n")
+
+
+class ReadingsWriter:
+    """A live one appends each snapshot at once. Any other writes its file when it is closed."""
+
+    def __init__(self, store: Store, host: str, start: float, *, is_live: bool) -> None:
+        self._store, self._host, self._start = store, host, start
+        self._zip = zlib.compressobj(wbits=GZIP_WINDOW)
+        self._pieces: list[bytes] = []
+        self._count = self._size = 0
+        self._unwritten = bytearray()
+        self._descriptor: int | None = None
+        if is_live:
+            self._path = store.new_path(host, "readings", start, f"{os.urandom(4).hex()}.open")
+            self._descriptor = store.open(self._path, os.O_WRONLY | os.O_EXCL)
+            sync_name(self._path)
+
+    @property
+    def is_full(self) -> bool:
+        """Any snapshot of a file must be quick to reach."""
+        return self._count >= MOST_SNAPSHOTS or self._size >= MOST_BYTES
+
+    def add(self, time: float, document: bytes) -> None:
+        pieces, before = VALUE.split(document), self._pieces
+        if pieces[::2] == before[::2]:
+            changes = [b"" if new == old else new for new, old in zip(pieces[1::2], before[1::2], strict=True)]
+            body = b"+" + b"\t".join(changes)
+        else:
+            body = b"=" + document
+        self._pieces, self._count, self._size = pieces, self._count + 1, self._size + len(body)
+        self._unwritten += self._zip.compress(b"%d%s\n" % (round(time * 1000), body))
+        if self._descriptor is not None:
+            self._write(self._descriptor, zlib.Z_SYNC_FLUSH)
+
+    def sync(self) -> None:
+        if self._descriptor is not None:
+            os.fdatasync(self._descriptor)
+
+    def close(self) -> None:
+        if self._descriptor is None:
+            content = bytes(self._unwritten + self._zip.flush())
+            tag = f"{zlib.crc32(content):08x}"  # so the same recording gives the same file again
+            self._store.replace(self._store.new_path(self._host, "readings", self._start, tag), content)
+            return
+        try:
+            self._write(self._descriptor, zlib.Z_FINISH)
+            self.sync()
+            os.rename(self._path, closed_path(self._path))
+        finally:
+            self.abandon()
+
+    def abandon(self) -> None:
+        """After a failed write. The file stays as a crash would leave it, readable up to its last whole line."""
+        if (descriptor := self._descriptor) is not None:
+            self._descriptor = None
+            with suppress(OSError):
+                if not os.fstat(descriptor).st_size:
+                    os.unlink(self._path)
+            with suppress(OSError):
+                os.close(descriptor)
+
+    def _write(self, descriptor: int, mode: int) -> None:
+        self._unwritten += self._zip.flush(mode)
+        while self._unwritten:
+            del self._unwritten[: os.write(descriptor, self._unwritten)]
+
+
+def closed_path(path: str) -> str:
+    return path.removesuffix(OPEN_ENDING) + ".gz" if path.endswith(OPEN_ENDING) else path
+
+
+class Readings:
+    """One file, as far as it can be read."""
+
+    def __init__(self, store: Store, path: str) -> None:
+        self.path = path
+        self._lines = LINE.findall(_text(store, path))
+        self.times = [int(milliseconds) / 1000 for milliseconds, _, _ in self._lines]
+        self._wholes = [number for number, (_, mark, _) in enumerate(self._lines) if mark == b"="]
+        self._position, self._pieces = -1, [b""]
+
+    def document(self, number: int) -> bytes:
+        """Raises `ValueError` if the lines do not fit each other."""
+        if not (place := bisect_right(self._wholes, number)):
+            raise ValueError("changes with nothing before them")
+        whole = self._wholes[place - 1]
+        if not whole <= self._position <= number:
+            self._position, self._pieces = whole, VALUE.split(self._lines[whole][2])
+        values = self._pieces[1::2]
+        for _, _, changes in self._lines[self._position + 1 : number + 1]:
+            values = [new or old for new, old in zip(changes.split(b"\t"), values, strict=True)]
+        self._position, self._pieces[1::2] = number, values
+        return b"".join(self._pieces)
+
+
+def _text(store: Store, path: str) -> bytes:
+    """An open file may end anywhere, and after a power cut in zeros. Only a closed one has a checksum."""
+    try:
+        with open(path if os.path.exists(path) else closed_path(path), "rb") as file:
+            content = file.read(LARGEST_TEXT)
+    except FileNotFoundError:  # it was pruned meanwhile
+        return b""
+    except OSError as error:
+        store.damaged(path, f"is passed over: {error.strerror}")
+        return b""
+    is_open, unzip = path.endswith(OPEN_ENDING), zlib.decompressobj(GZIP_WINDOW)
+    if is_open:
+        content = b"".join(content.rpartition(END_OF_FLUSH)[:2]) or content.rstrip(b"\0")
+    with suppress(zlib.error):
+        text = unzip.decompress(content, LARGEST_TEXT)
+        if not is_open and not unzip.eof:
+            store.damaged(path, "is cut short, so its end is lost")
+        return text
+    store.damaged(path)
+    return b""

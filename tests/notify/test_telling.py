@@ -1,0 +1,144 @@
+"""`watch`, `run --report` and the recorder's warnings, against servers on 127.0.0.1."""
+
+import json
+import signal
+import subprocess
+from contextlib import contextmanager
+from datetime import timedelta
+
+import pytest
+
+from gputop.model import Finding
+from gputop.monitor.events import Event
+from gputop.notify.sieve import Sieve
+from tests.support.models import NOW
+from tests.support.nvml.devices import GIB
+from tests.support.waiting import PATIENCE_SECONDS, wait_until
+from tests.support.web import dead_address, web_server
+
+
+@contextmanager
+def webhook(*statuses):
+    """Answers with these, and then with 200."""
+    bodies = []
+
+    def answer(request):
+        bodies.append(request.body)
+        return (*statuses, *[200] * len(bodies))[len(bodies) - 1], ""
+
+    with web_server(answer) as address:
+        yield f"http://{address}/hook/s3cr3t", bodies
+
+
+def end(machine, job):
+    machine.driver.gpus[0].detach(job)
+    machine.publish()
+    job.stop()
+
+
+def test_a_jobs_end_is_told_once_and_as_text_on_every_channel(machine):
+    job = machine.start_job(["python", "<!channel> @here $(touch pwned).py"])
+    machine.add_gpu().attach(job, int(14.9 * GIB), sm_percent=50)
+    with webhook(503) as (url, bodies):
+        watcher = machine.start("watch", job.pid, "-d", 0.1, "--notify", url, "--exec", "cat >> events")
+        assert "near-full" in watcher.stdout.readline()
+        end(machine, job)
+        output, errors = watcher.communicate(timeout=PATIENCE_SECONDS)
+    assert [json.loads(body)["event"] for body in bodies] == ["near-full", "near-full", "ended"]
+    assert not any(ping in json.loads(bodies[-1])["text"] for ping in ("<!channel>", "@here"))
+    assert [json.loads(line)["pids"] for line in (machine.home / "events").read_text().splitlines()] == [[job.pid]] * 2
+    assert (watcher.returncode, "may have run out of memory" in output, errors) == (0, True, "")
+    assert not (machine.home / "pwned").exists()
+
+
+def test_on_a_terminal_it_rings_and_notifies_the_desktop(machine):
+    job = machine.start_job()
+    machine.add_gpu().attach(job)
+    terminal = machine.terminal("watch", job.pid, "-d", 0.1)
+    terminal.wait_for("watching pid")
+    end(machine, job)
+    assert terminal.wait_for_exit() == 0
+    terminal.wait_until(lambda: b"\a\x1b]9;gputop: train.py" in terminal.raw)
+
+
+def test_a_process_that_never_reaches_a_gpu_is_watched_to_its_end(machine):
+    machine.add_gpu()
+    job = machine.start_job()
+    terminal = machine.terminal("watch", job.pid, "-d", 0.1)
+    terminal.wait_for("on no GPU yet")
+    job.stop()
+    terminal.wait_for("never seen on a GPU")
+
+
+def test_the_recorder_sends_the_machines_warnings_in_the_chosen_format(machine):
+    machine.add_gpu(ecc_uncorrected=2)
+    with webhook() as (url, bodies):
+        machine.configure(f'[notify]\nurl = "{url}"\nformat = "text"\n')
+        machine.start("record", "-d", 0.1)
+        wait_until(lambda: bodies)
+    assert (bodies[0].startswith("{"), "hardware error" in bodies[0]) == (False, True)
+    assert not any(b"s3cr3t" in path.read_bytes() for path in (machine.home / ".local").rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["watch", "--notify", "htp://x/s3cr3t"],
+        ["watch", "http://x/s3cr3t"],
+        ["jobs", "--notify=http://x/s3cr3t"],
+        ["--once"],
+    ],
+)
+def test_no_message_holds_the_url(machine, arguments):
+    if arguments == ["--once"]:
+        machine.configure("[notify]\nurl = http://x/s3cr3t\n")
+    result = machine.run(*arguments)
+    assert (result.returncode, "s3cr3t" in result.stderr) == (2, False)
+
+
+def test_a_dead_receiver_changes_neither_streams_nor_status(machine):
+    machine.add_gpu()
+    with dead_address() as address:
+        machine.environment["GPUTOP_NOTIFY_URL"] = f"http://{address}/s3cr3t"
+        command = machine.start("run", "--report", "--notify", "--", "sh", "-c", "cat; exit 7", stdin=subprocess.PIPE)
+        output, errors = command.communicate("through", PATIENCE_SECONDS)
+    assert (command.returncode, output) == (7, "through")
+    assert ("with status 7" in errors, "Connection refused" in errors, "s3cr3t" in errors) == (True, True, False)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1])
+def test_a_signal_reaches_the_command_and_its_report_is_printed(machine, number):
+    card = machine.add_gpu()
+    machine.driver.logs_calls = True
+    command = machine.start("run", "--report", "--", "sh", "-c", "echo $$; exec sleep 600")
+    card.attach(int(command.stdout.readline()), 3 * GIB, sm_percent=40)
+    machine.publish()
+    wait_until(lambda: len(machine.driver.calls("nvmlDeviceGetProcessUtilization")) >= 2)
+    command.send_signal(number)
+    errors = command.communicate(timeout=PATIENCE_SECONDS)[1]
+    assert (command.returncode, "3,072 MiB" in errors) == (-number, True)
+
+
+def test_pick_waits_until_it_can_print(machine):
+    job, card = machine.start_job(), machine.add_gpu()
+    card.attach(job)
+    picker = machine.start("pick", "--wait")
+    assert "waiting" in picker.stderr.readline()
+    end(machine, job)
+    assert picker.communicate(timeout=PATIENCE_SECONDS)[0].strip() == card.uuid
+
+
+def told(changes, seconds):
+    finding = Finding(id="throttling", severity="warning", confidence="likely", gpus=(0,), summary="", fix="")
+    sieve, passed = Sieve(), []
+    for second in range(seconds):
+        time = NOW + timedelta(seconds=second)
+        events = [Event(changes[second], time, "gpu01", "", finding=finding)] if second in changes else []
+        passed += [(second, event.kind) for event in sieve.sift(events, time.timestamp())]
+    return passed
+
+
+def test_a_finding_that_comes_and_goes_raises_no_storm():
+    flapping = {second: "cleared" if second % 40 else "finding" for second in range(0, 601, 20)}
+    assert told(flapping, 1000) == [(0, "finding"), (25, "cleared"), (900, "finding")]
+    assert told({0: "finding", 10: "cleared", 12: "finding"}, 1000) == [(0, "finding")]

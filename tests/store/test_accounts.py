@@ -1,0 +1,100 @@
+"""Each second of a job counts once, however it reached the store."""
+
+import tempfile
+from dataclasses import replace
+from itertools import pairwise
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gputop.base.units import MIB
+from gputop.store.accounts import Sheets, whole_jobs
+from gputop.store.tables import job_row
+from tests.store.night import START, jobs_of, night, open_store, record
+from tests.support.models import gpu, process, snapshot
+
+TRAINS, SITS = ("gpu01", 4370), ("gpu01", 5120)
+SECONDS = range(0, 3601, 60)
+
+
+@pytest.fixture
+def store(tmp_path):
+    return open_store(tmp_path / "store")
+
+
+def assert_is_the_whole_night(jobs, tolerance=0.001):
+    trains, sits = jobs[TRAINS].amounts(), jobs[SITS].amounts()
+    assert jobs.keys() == {TRAINS, SITS}
+    assert (jobs[TRAINS].peak_bytes, jobs[TRAINS].last_seen) == (40000 * MIB, START + 2400)
+    assert (trains.held, sits.held) == pytest.approx((4800, 3600))
+    assert (trains.split, trains.busy, trains.joules) == pytest.approx((3600, 2880, 720_000), rel=tolerance)
+    assert (sits.split, sits.idle, sits.busy) == pytest.approx((2400, 2400, 0), rel=tolerance)
+
+
+def test_a_shared_gpu_and_its_energy_are_split_evenly(store):
+    record(store, map(night, SECONDS))
+    assert_is_the_whole_night(jobs_of(store))
+
+
+@settings(max_examples=15)
+@given(st.lists(st.integers(1, 28), max_size=3, unique=True), st.randoms(), st.integers(0, 10))
+def test_recordings_may_be_cut_overlap_repeat_and_come_in_any_order(cuts, random, overlap):
+    edges = [0, *sorted(2 * cut for cut in cuts), len(SECONDS)]
+    parts = [SECONDS[max(start - overlap, 0) : end] for start, end in pairwise(edges)]
+    parts.append(random.choice(parts))
+    random.shuffle(parts)
+    with tempfile.TemporaryDirectory() as folder:
+        store = open_store(folder)
+        for part in parts:
+            record(store, map(night, part))
+        assert_is_the_whole_night(jobs_of(store), tolerance=0.02)
+
+
+def test_two_recorders_at_once_count_once(store):
+    record(store, map(night, SECONDS), is_live=True)
+    record(store, map(night, range(30, 3600, 60)), is_live=True)
+    assert_is_the_whole_night(jobs_of(store), tolerance=0.02)
+
+
+def test_a_time_can_be_cut_anywhere(store):
+    record(store, map(night, SECONDS))
+    assert jobs_of(store)[SITS].amounts(START + 2310, START + 2500).split == pytest.approx(45 + 100)
+
+
+def test_a_long_gap_counts_for_nothing(store):
+    record(store, map(night, [0, 60, 300, 601, 661]))
+    assert jobs_of(store)[SITS].amounts().held == 360
+
+
+def test_a_clock_that_goes_back_loses_no_job_and_counts_nothing_twice(store):
+    latecomer = [snapshot(gpu(process(7)), second=second) for second in (60, 120)]
+    record(store, [*map(night, range(0, 601, 60)), *latecomer, *map(night, range(180, 661, 60))])
+    assert [jobs_of(store)[key].amounts().held for key in (SITS, ("gpu01", 7))] == [660, 60]
+
+
+def test_a_pid_that_is_used_again_and_another_host_are_other_jobs(store):
+    record(
+        store,
+        [snapshot(gpu(process(7, age=0 if second < 100 else -100)), second=second) for second in range(0, 200, 10)],
+    )
+    record(store, [night(second, "gpu02") for second in (0, 10)])
+    jobs = whole_jobs(Sheets(store).between, 0, 2**33)
+    assert sorted((job.sheet.host, *job.members) for job in jobs) == [("gpu01", 7)] * 2 + [
+        ("gpu02", 4370),
+        ("gpu02", 5120),
+    ]
+
+
+def test_ranks_that_come_one_by_one_are_one_job(store):
+    ranks = [process(11 + rank, rank=rank, launcher_pid=9) for rank in (0, 1)]
+    for seconds, present in (((0, 10), ranks[1:]), ((20, 30), ranks[:1]), ((40, 50), ranks)):
+        record(store, [snapshot(gpu(*present), second=second) for second in seconds])
+    assert list(jobs_of(store)) == [("gpu01", 11, 12)]
+
+
+def test_work_that_cannot_be_measured_is_not_idleness(store):
+    card = replace(gpu(process(7, sm_percent=None, mps_role="client")), power_watts=None)
+    record(store, [snapshot(card, second=second) for second in (0, 60)])
+    row = job_row(jobs_of(store)["gpu01", 7], is_running=False)
+    assert [row[key] for key in ("mean_busy_percent", "idle_gpu_hours", "energy_joules")] == [None] * 3

@@ -1,0 +1,142 @@
+"""The store's files, whole, torn and damaged."""
+
+import errno
+import gzip
+import json
+import os
+import shutil
+import stat
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gputop.base.errors import StoreError
+from gputop.base.units import DAY, GIB, MIB
+from gputop.store.archive import Past
+from gputop.store.folder import Store
+from gputop.store.public import public
+from gputop.store.readings import Readings, ReadingsWriter
+from gputop.store.recorder import Recorder, Retention
+from tests.store.night import START, jobs_of, night, open_store, record
+from tests.support.models import gpu, observe, process, snapshot
+
+# Users keep their stores: this folder never changes, and every release must open it whole.
+FORMAT_1 = Path(__file__).with_name("format-1")
+JSON = st.recursive(
+    st.none() | st.integers() | st.text('a":,\t\\[]{}é', max_size=6),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["a", 'b":']), inner),
+    max_leaves=6,
+)
+
+
+def at(store, second):
+    return [sample.snapshot for sample in Past(store, START + second).read(0)]
+
+
+def files(store, kind):
+    return [Path(file.path) for folder in store.host_folders() for file in store.files(folder, kind)]
+
+
+def test_format_1_opens_whole(tmp_path):
+    complaints = []
+    store = Store(str(shutil.copytree(FORMAT_1, tmp_path / "store")), complaints.append)
+    jobs = jobs_of(store)
+    assert (jobs["gpu01", 4370].peak_bytes, jobs["gpu01", 5120].amounts().idle) == (40000 * MIB, 2400)
+    assert jobs["gpu01", 5120].amounts(START + 2310, START + 2500).split == pytest.approx(145)
+    assert jobs["gpu01", 5120].note("idle-holder").summary
+    assert [each.gpus[0].memory_used_bytes for each in at(store, 1230)] == [40000 * MIB]
+    assert complaints == []
+
+
+@given(st.lists(JSON, min_size=1, max_size=5), st.randoms())
+def test_any_documents_come_back_to_the_byte_in_any_order(values, random):
+    documents = [json.dumps({"a": value, "n": n}, separators=(",", ":")).encode() for n, value in enumerate(values)]
+    with tempfile.TemporaryDirectory() as folder:
+        store = open_store(folder)
+        writer = ReadingsWriter(store, "host", 0, is_live=False)
+        for second, document in enumerate(documents):
+            writer.add(second, document)
+        writer.close()
+        readings = Readings(store, str(files(store, "readings")[0]))
+    order = random.sample(range(len(documents)), len(documents))
+    assert [readings.document(number) for number in order] == [documents[number] for number in order]
+
+
+@pytest.mark.parametrize("tail", [b"", bytes(4096)], ids=["torn", "zeros"])
+def test_a_crash_loses_only_the_line_that_was_being_written(tmp_path, tail):
+    complaints = []
+    store = open_store(tmp_path, complaints)
+    record(store, map(night, range(0, 100, 10)), is_live=True, closes=False)
+    [path] = files(store, "readings")
+    path.write_bytes(path.read_bytes()[:-9] + tail)
+    assert ([each.time.timestamp() - START for each in at(store, 999)], complaints) == ([80], [])
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: data[:60], lambda data: data[:99] + b"junk" + data[103:], lambda _: gzip.compress(b"{}")[:-1]],
+)
+def test_a_damaged_file_costs_only_itself_and_is_named(tmp_path, damage):
+    complaints = []
+    store = open_store(tmp_path, complaints)
+    record(store, map(night, range(0, 3601, 60)))
+    victims = [files(store, kind)[1] for kind in ("jobs", "readings")]
+    for path in victims:
+        path.write_bytes(damage(path.read_bytes()))
+    assert jobs_of(store)["gpu01", 5120].last_seen == at(store, 3600)[0].time.timestamp() == START + 1740
+    assert [complaint.split()[0] for complaint in complaints] == list(map(str, victims))
+
+
+def test_a_newer_format_is_refused_and_left_alone(tmp_path):
+    (tmp_path / "gputop-store.json").write_text('{"format": 2}')
+    with pytest.raises(StoreError, match="newer gputop"):
+        open_store(tmp_path)
+    assert os.listdir(tmp_path) == ["gputop-store.json"]
+
+
+def test_a_full_disk_is_said_once_and_spoils_nothing(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    complaints = []
+    store = open_store(tmp_path)
+    recorder = Recorder(store, Retention(10**5, GIB), complaints.append)
+    recorder.add(observe(night(0)))
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "write", refuse)
+        for second in (10, 20):
+            recorder.add(observe(night(second)))
+        assert at(store, 25)[0].time.timestamp() == START
+    recorder.add(observe(night(30)))
+    recorder.close()
+    assert (len(complaints), "No space" in complaints[0]) == (1, True)
+    assert jobs_of(store)["gpu01", 5120].amounts().held == 30
+
+
+def test_jobs_outlive_their_readings(tmp_path):
+    store = open_store(tmp_path)
+    record(store, map(night, range(0, 3601, 60)))
+    sizes = sum(path.stat().st_size for kind in ("jobs", "readings") for path in files(store, kind))
+    assert (store.prune(START, 30, sizes), store.prune(START, 30, sizes - 1)) == (0, 1)
+    assert store.prune(START + 31 * DAY, 30, GIB) == 1
+    assert (at(store, 3600)[0].gpus, len(jobs_of(store))) == ((), 2)
+
+
+@pytest.mark.parametrize(("is_shared", "modes"), [(False, {0o700, 0o600}), (True, {0o755, 0o644})])
+def test_who_may_read_it(tmp_path, is_shared, modes):
+    store = Store(str(tmp_path / "store"), print, is_shared=is_shared)
+    store.create()
+    record(store, [night(0, host="../../elsewhere")], is_live=True)
+    assert {stat.S_IMODE(path.stat().st_mode) for path in tmp_path.rglob("*")} == modes
+    assert os.listdir(tmp_path) == ["store"]
+
+
+def test_a_shared_store_holds_nothing_that_only_the_owner_sees():
+    hog = process(
+        mib=39500, framework="tensorflow", software={"settings": {"LD_LIBRARY_PATH": "/private"}, "version": "2.19.9"}
+    )
+    text = json.dumps(observe(public(snapshot(gpu(hog)))).snapshot.to_dict())
+    assert not any(secret in text for secret in ("/private", "2.19.9", "libcudnn"))
