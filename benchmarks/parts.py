@@ -7,6 +7,7 @@ from benchmarks.cluster import running_cluster
 from benchmarks.replay import demo_lines, peak_mib_of_playing, seconds_to_first_screen, write_recording
 from benchmarks.report import Row, compared
 from benchmarks.soak import run_soak
+from benchmarks.sweep import sweep_rows
 from tests.support.machine import GPUTOP
 
 PARTS = {}
@@ -49,6 +50,11 @@ def run(options):
     with scenes.server() as scene:
         scene.machine.add_gpu()
         yield against_a_snapshot("`run -- echo`", scene, ["run", "--", "echo", scenes.JOB_NAME], options)
+
+
+@part
+def sweep(options):
+    yield from sweep_rows(options.waiters)
 
 
 @part

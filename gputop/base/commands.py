@@ -23,6 +23,7 @@ _HOST_OF_JOBS = re.compile(
 _INTERPRETER = re.compile(r"(i?python|pypy)[\d.]*[a-z]?")
 _SPACED_PATH = re.compile(r"/[^ ]* [A-Z][^ /]*/[^ ]+")
 _OPTIONS_WITH_A_VALUE = ("-W", "-X", "--check-hash-based-pycs")
+_RUN_OPTIONS_WITH_A_VALUE = ("-n", "--free", "--wait", "--notify", "--timeout")
 
 
 def job_name(arguments: Sequence[str]) -> str:
@@ -49,6 +50,23 @@ def short_command(command: str) -> str:
     words = command.split(" ")
     name, position = _job(words)
     return " ".join([name, *words[position + 1 :]])
+
+
+def program_behind_run(arguments: Sequence[str]) -> Sequence[str]:
+    """What `gputop run` is to become. Any other command is returned whole."""
+    if job_name(arguments) != "gputop" or "run" not in arguments:
+        return arguments
+    rest = arguments[arguments.index("run") + 1 :]
+    for position, word in enumerate(rest):
+        before = rest[position - 1] if position else ""
+        if before == "--" or not (word.startswith("-") or before in _RUN_OPTIONS_WITH_A_VALUE):
+            return rest[position:]
+    return arguments
+
+
+def reads_indices(arguments: Sequence[str]) -> bool:
+    """Whether it is plainly a program that takes CUDA_VISIBLE_DEVICES for whole numbers, in some of its versions."""
+    return job_name(arguments).partition(".entrypoints")[0] in ("deepspeed", "ds", "deepspeed.launcher.runner", "vllm")
 
 
 def is_python(command: str) -> bool:

@@ -31,6 +31,11 @@ class DriverError(GputopError):
         self.module_version = module_version
         self.library_version = library_version
 
+    @property
+    def may_pass(self) -> bool:
+        """Whether it may be gone in a moment, with nobody's help."""
+        return self.fault in ("silent", "refused") and not self.is_forbidden
+
 
 class NotEnoughGpus(GputopError):
     """The GPUs that were asked for cannot be had. The message says who has them."""

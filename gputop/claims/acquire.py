@@ -2,16 +2,16 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
-from typing import Literal
+from collections.abc import Callable
 
 from gputop.base.errors import DriverError, NoDriver, NotEnoughGpus
-from gputop.base.units import MIB
-from gputop.claims.choice import Choice, Request, choose, never
-from gputop.claims.holding import Hold, ledger_lock
-from gputop.claims.refusal import refusal
+from gputop.base.units import MIB, duration_text
+from gputop.claims.choice import Choice, Request, choose, is_in_doubt, may_come_free, served_now
+from gputop.claims.holding import Hold, LockIsTaken, ledger_lock
+from gputop.claims.queue import Ticket, arrival_ms
+from gputop.claims.refusal import refusal, wanted
 from gputop.collect.claims import ClaimReader
-from gputop.collect.ledger import CLAIM, LAST_ARRIVAL_MS, WAIT, Entry, own_pid_namespace, read_ledger
+from gputop.collect.ledger import CLAIM, WAIT, Entry, own_pid_namespace, read_ledger, wishes
 from gputop.collect.nvml.driver import start_driver
 from gputop.collect.nvml.topology import nvlink_neighbours
 from gputop.collect.plan import Plan
@@ -19,11 +19,18 @@ from gputop.collect.proc import procfs
 from gputop.collect.sampler import Sampler
 from gputop.findings.driver import explain_driver_error
 from gputop.model import Snapshot
-from gputop.model.availability import Place, is_out_of_service, places_of
+from gputop.model.availability import Place, places_of
 
-LEDGER_POLL_SECONDS, DRIVER_POLL_SECONDS = 0.25, 2
-LINK_SECONDS = 1
+POLL_SECONDS = LINK_SECONDS = 1
 BRIEF_SECONDS = 0.05
+KEEPER_SECONDS = 0.6
+"""How long a claim may outlast its job."""
+TURN_SECONDS = 10
+"""How long a waiter may leave a GPU idle before those behind pass it."""
+HICCUP_SECONDS = 30
+"""How long GPUs may be out of service before a waiter believes it."""
+
+Report = Callable[[str], object]
 
 
 class Acquisition:
@@ -32,54 +39,84 @@ class Acquisition:
     def __init__(self, request: Request, timeout: float) -> None:
         self._request = request
         self._timeout = timeout
-        self._sampler = Sampler(timeout, Plan(rates=False, surroundings=False))
-        self._claims = ClaimReader()
-        self._arrival_ms = 0
-        self._waiting = Hold(())
+        self._sampler = Sampler(timeout, Plan(rates=False, surroundings=False, claims=False))
+        self._claims = ClaimReader(names_waiters=False)
         self._links: dict[int, set[str]] = {}
+        self._too_few_since: float | None = None
+        self._last_suitable: list[Place] = []
+        self._turns: dict[tuple[int, int], float] = {}
 
-    def pick(self, wait: float, report: Callable[[str], object]) -> list[Place]:
+    def pick(self, wait: float, report: Report) -> list[Place]:
         """Chooses, and holds nothing. So it takes no place in the queue, and comes after all who do."""
         deadline, has_reported = time.monotonic() + wait, False
-        while not (choice := choose(self._request, snapshot := self._sample(), self._links)).places:
-            if time.monotonic() >= deadline:
-                raise NotEnoughGpus(refusal(self._request, choice))
-            self._suitable(snapshot, read_ledger(), choice)
+        while True:
+            if snapshot := self._sample(deadline):
+                ledger = read_ledger()
+                if (choice := self._choose(snapshot, ledger)).places:
+                    return choice.places
+                if time.monotonic() >= deadline:
+                    raise NotEnoughGpus(refusal(self._request, choice))
+                self._suitable(snapshot, ledger)
             if not has_reported:
                 report("waiting until enough GPUs are free")
             has_reported = True
-            time.sleep(max(min(DRIVER_POLL_SECONDS / 2, deadline - time.monotonic()), 0))
-        return choice.places
+            time.sleep(max(min(POLL_SECONDS, deadline - time.monotonic()), 0))
 
-    def claim(self, wait: float, report: Callable[[str], object]) -> tuple[list[Place], Hold]:
-        """All the GPUs or none. `report` hears of each new place in the queue."""
-        deadline, reported_position = time.monotonic() + wait, None
+    def claim(self, wait: float, report: Report, *, since_start: bool = False) -> tuple[list[Place], Hold]:
+        """All the GPUs or none. `report` hears when a wait begins, and when it is over."""
+        began, has_waited = time.monotonic(), False
+        deadline, ledger = began + wait, read_ledger()
+        owner, mib = (os.getpid(), own_pid_namespace(), os.getuid()), -(-(self._request.size or 0) // MIB)
+        arrival = arrival_ms(ledger, since_start=since_start and wait > 0)
+        ticket = Ticket(Entry(WAIT, "", *owner, self._request.gpu_count, mib, arrival))
         try:
-            while True:
-                snapshot = self._sample()  # before the lock, since the driver may be slow
-                with ledger_lock(self._timeout):
-                    ledger = read_ledger()
-                    self._arrival_ms = self._arrival_ms or _arrival_after(ledger)
-                    ahead = [entry for entry in ledger if entry.kind == CLAIM or entry.arrival_ms < self._arrival_ms]
-                    snapshot = self._claims.add(snapshot, ahead, time.monotonic() + BRIEF_SECONDS)
-                    choice = choose(self._request, snapshot, self._links)
-                    if choice.places:
-                        return choice.places, Hold(self._entries(CLAIM, choice.places))
-                    if time.monotonic() >= deadline:
-                        raise NotEnoughGpus(refusal(self._request, choice))
-                    self._stay_in_queue(snapshot, ledger, choice)
-                position = len(snapshot.waiters) + 1
-                if position != reported_position:
-                    report(f"{refusal(self._request, choice)}\nWaiting, as number {position} in the queue.")
-                    reported_position = position
-                _sleep_until_change(ledger, min(deadline, time.monotonic() + DRIVER_POLL_SECONDS))
+            while (taken := self._try(ticket, deadline)) is None:
+                ahead = [entry for entry in self._in_force(read_ledger()) if ticket.is_behind(entry)]
+                if not has_waited:
+                    report(f"waiting for {wanted(self._request)}, as number {len(wishes(ahead)) + 1} in the queue")
+                has_waited = True
+                ticket.sleep(ahead, deadline)
         finally:
-            self._waiting.release()
+            ticket.leave()
+        if has_waited:
+            labels = ", ".join(place.label for place in taken[0])
+            report(f"got {labels} after {duration_text(time.monotonic() - began)}")
+        return taken
 
-    def _sample(self) -> Snapshot:
+    def _try(self, ticket: Ticket, deadline: float) -> tuple[list[Place], Hold] | None:
+        """The lock is taken only with a GPU in sight, so that a crowd does not fight for it."""
+        if (snapshot := self._sample(deadline)) is None:
+            return None
+        ledger = read_ledger()
+        if time.monotonic() < deadline:
+            ticket.wait_for([place.uuid for place in self._suitable(snapshot, ledger)])
+        choice = self._choose(snapshot, ledger, ticket)
+        if not choice.places and time.monotonic() >= deadline:
+            choice = self._choose(snapshot, _without_late_keepers(ledger), ticket)
+        try:
+            if choice.places:
+                with ledger_lock(self._timeout):
+                    # Twice, since the kernel may skip a line when others join or leave while it lists them.
+                    choice = self._choose(snapshot, read_ledger(times=2), ticket)
+                    if choice.places:
+                        claims = (ticket.wish._replace(kind=CLAIM, uuid=place.uuid) for place in choice.places)
+                        hold = Hold(claims)
+                        ticket.leave()
+                        return choice.places, hold
+        except LockIsTaken:
+            if time.monotonic() >= deadline:
+                raise
+        if time.monotonic() >= deadline:
+            raise NotEnoughGpus(refusal(self._request, choice))
+        return None
+
+    def _sample(self, deadline: float) -> Snapshot | None:
+        """None if the driver fails in a way that may pass before the deadline."""
         try:
             snapshot = self._sampler.sample(self._timeout)
         except DriverError as error:
+            if error.may_pass and time.monotonic() < deadline:
+                return None
             finding = explain_driver_error(error)
             raise NoDriver(f"{finding.summary}\n{finding.fix}") from None
         if self._request.gpu_count > 1:
@@ -87,44 +124,51 @@ class Acquisition:
             self._links |= nvlink_neighbours(start_driver().result(), unasked, time.monotonic() + LINK_SECONDS)
         return snapshot
 
-    def _suitable(self, snapshot: Snapshot, ledger: list[Entry], choice: Choice) -> list[Place]:
-        """The places that may come free. Raises if they are too few."""
+    def _choose(self, snapshot: Snapshot, ledger: list[Entry], ticket: Ticket | None = None) -> Choice:
+        """It also notes since when each waiter ahead could have taken its GPUs."""
+        now = time.monotonic()
+        ledger = [entry for entry in ledger if entry.kind == CLAIM or ticket is None or ticket.is_behind(entry)]
+        snapshot = self._claims.add(snapshot, self._in_force(ledger), now + BRIEF_SECONDS)
+        served = {(round(1000 * waiter.since.timestamp()), waiter.pid) for waiter in served_now(snapshot)}
+        self._turns = {turn: self._turns.get(turn, now) for turn in served | self._passed()}
+        return choose(self._request, snapshot, self._links)
+
+    def _passed(self) -> set[tuple[int, int]]:
+        return {turn for turn, since in self._turns.items() if time.monotonic() - since > TURN_SECONDS}
+
+    def _in_force(self, ledger: list[Entry]) -> list[Entry]:
+        passed = self._passed()
+        return [entry for entry in ledger if entry.kind == CLAIM or entry.turn not in passed]
+
+    def _suitable(self, snapshot: Snapshot, ledger: list[Entry]) -> list[Place]:
+        """The places to wait for. Raises if no wait can help."""
         lineage = set(procfs.lineage(os.getpid()))
         own = [entry for entry in ledger if entry.kind == CLAIM and entry.local_pid in lineage]
-        suitable = [place for place in places_of(snapshot.gpus) if self._may_come_free(place, snapshot, own)]
-        unnamed = sum(gpu.state == "unresponsive" and gpu.uuid is None for gpu in snapshot.gpus)
-        if len(suitable) + unnamed < self._request.gpu_count:
+        places = places_of(snapshot.gpus)
+        suitable = [place for place in places if may_come_free(self._request, place, snapshot, own)]
+        if len(suitable) >= self._request.gpu_count:
+            self._too_few_since, self._last_suitable = None, suitable
+            return suitable
+        self._too_few_since = self._too_few_since or time.monotonic()
+        if self._last_suitable and time.monotonic() - self._too_few_since < HICCUP_SECONDS:
+            return self._last_suitable
+        if len(suitable) + sum(is_in_doubt(p.gpu) for p in places if p not in suitable) < self._request.gpu_count:
+            choice = self._choose(snapshot, ledger)
             raise NotEnoughGpus(f"{refusal(self._request, choice)}\nNo wait would change that.")
-        return suitable
-
-    def _stay_in_queue(self, snapshot: Snapshot, ledger: list[Entry], choice: Choice) -> None:
-        if (entries := list(self._entries(WAIT, self._suitable(snapshot, ledger, choice)))) != self._waiting.entries:
-            self._waiting.release()
-            self._waiting = Hold(entries)
-
-    def _may_come_free(self, place: Place, snapshot: Snapshot, own: list[Entry]) -> bool:
-        """`own` are the claims of this process and its ancestors, which last while it waits."""
-        if never(self._request, place, snapshot) or is_out_of_service(place.gpu):
-            return False
-        held = [entry.mib * MIB for entry in own if entry.uuid == place.uuid]
-        size = self._request.size
-        return not held or bool(size and all(held) and sum(held) + size <= (place.capacity or 0))
-
-    def _entries(self, kind: Literal["c", "w"], places: Iterable[Place]) -> Iterator[Entry]:
-        owner = os.getpid(), own_pid_namespace(), os.getuid()
-        count, mib = self._request.gpu_count, -(-(self._request.size or 0) // MIB)
-        return (Entry(kind, place.uuid, *owner, count, mib, self._arrival_ms) for place in places)
+        return []  # so as to hold back no GPU, while it is open whether the others come back
 
 
-def _arrival_after(ledger: list[Entry]) -> int:
-    """Now, but after all who are there, whatever the clock has done since they came."""
-    latest = max((entry.arrival_ms for entry in ledger), default=0)
-    return min(max(time.time_ns() // 1_000_000, latest + 1), LAST_ARRIVAL_MS)
+def _without_late_keepers(ledger: list[Entry]) -> list[Entry]:
+    """A command that follows another at once must not be refused for the moment that a keeper takes to leave."""
+    deadline = time.monotonic() + KEEPER_SECONDS
+    while time.monotonic() < deadline and any(map(_has_lost_its_command, ledger)):
+        time.sleep(BRIEF_SECONDS)
+        ledger = read_ledger()
+    return ledger
 
 
-def _sleep_until_change(ledger: list[Entry], deadline: float) -> None:
-    """A claim that ends is seen at once and at little cost. Other jobs are seen when the driver is next asked."""
-    while (left := deadline - time.monotonic()) > 0:
-        time.sleep(min(left, LEDGER_POLL_SECONDS))
-        if read_ledger() != ledger:
-            return
+def _has_lost_its_command(entry: Entry) -> bool:
+    if entry.kind != CLAIM or not entry.local_pid:
+        return False
+    stat = procfs.stat(entry.pid)
+    return stat.has_ended if stat else procfs.is_gone(entry.pid)

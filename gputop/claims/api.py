@@ -2,7 +2,6 @@
 
 import math
 import os
-import sys
 from typing import Any, ClassVar
 
 from gputop.base.errors import CudaAlreadyStarted, UsageError
@@ -10,6 +9,7 @@ from gputop.base.units import MIB, checked_timeout, parse_seconds, parse_size
 from gputop.claims.acquire import Acquisition
 from gputop.claims.choice import Request
 from gputop.claims.holding import Hold
+from gputop.claims.refusal import say_if_heard
 from gputop.collect.proc.cuda import has_started_cuda
 from gputop.model.visibility import VARIABLE
 
@@ -23,18 +23,27 @@ class Claim:
     def __init__(self, uuids: tuple[str, ...], hold: Hold) -> None:
         self.uuids = uuids
         self._hold = hold
-        if not Claim._live:
-            Claim._before_all = os.environ.get(VARIABLE)
+        Claim._before_all = Claim._inherited()
         Claim._live.append(self)
-        os.environ[VARIABLE] = ",".join(uuids)
+        Claim._publish()
 
     def release(self) -> None:
-        """Gives the GPUs up, and restores CUDA_VISIBLE_DEVICES. A second call does nothing."""
+        """Gives the GPUs up, and takes them out of CUDA_VISIBLE_DEVICES. A second call does nothing."""
         if self not in Claim._live:
             return
         Claim._live.remove(self)
         self._hold.release()
-        if (setting := ",".join(Claim._live[-1].uuids) if Claim._live else Claim._before_all) is None:
+        Claim._publish()
+
+    @classmethod
+    def _inherited(cls) -> str | None:
+        """The setting as it would be without this process's claims."""
+        return cls._before_all if cls._live else os.environ.get(VARIABLE)
+
+    @classmethod
+    def _publish(cls) -> None:
+        held = dict.fromkeys(uuid for claim in cls._live for uuid in claim.uuids)
+        if (setting := ",".join(held) if held else cls._before_all) is None:
             os.environ.pop(VARIABLE, None)
         else:
             os.environ[VARIABLE] = setting
@@ -52,20 +61,20 @@ class Claim:
 def claim(
     n: int = 1, *, free: str | int | None = None, wait: float | str | bool | None = None, timeout: float = 5
 ) -> Claim:
-    """Holds `n` GPUs and sets CUDA_VISIBLE_DEVICES to them. Call it before anything starts CUDA.
+    """Holds `n` GPUs and sets CUDA_VISIBLE_DEVICES to all that this process holds. Call it before anything starts CUDA.
 
     With `free`, such as "10GiB", a GPU may be shared if it has that much to spare. `wait` is how long to queue:
     seconds, a text such as "10m", or True for as long as it takes. Raises `NotEnoughGpus`.
     """
     if type(n) is not int or n < 1:
         raise UsageError(f"the number of GPUs must be a whole number above 0, not {n!r}")
-    request, seconds = Request(n, _size(free), os.environ.get(VARIABLE)), _seconds(wait)
+    request, seconds = Request(n, _size(free), Claim._inherited()), _seconds(wait)
     if has_started_cuda():
         raise CudaAlreadyStarted(
             f"this process has already started CUDA, so setting {VARIABLE} would do nothing: "
             "call gputop.claim() before the first use of TensorFlow, PyTorch or JAX"
         )
-    places, hold = Acquisition(request, checked_timeout(timeout)).claim(seconds, _report)
+    places, hold = Acquisition(request, checked_timeout(timeout)).claim(seconds, say_if_heard)
     return Claim(tuple(place.uuid for place in places), hold)
 
 
@@ -78,7 +87,3 @@ def _seconds(wait: Any) -> float:
     if wait is True or wait == math.inf:
         return math.inf
     return parse_seconds(f"{wait:f}" if isinstance(wait, float) else str(wait)) if wait else 0
-
-
-def _report(news: str) -> None:
-    print(f"gputop: {news}", file=sys.stderr, flush=True)

@@ -6,9 +6,10 @@ from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
-from gputop.collect.ledger import UUID
+from gputop.base.units import MIB
+from gputop.collect.ledger import UUID, Entry
 from gputop.model import Claimant, Gpu, Snapshot, Waiter
-from gputop.model.availability import Place, obstacle, places_of
+from gputop.model.availability import Place, is_out_of_service, obstacle, places_of
 from gputop.model.visibility import visible
 
 Links = Mapping[int, set[str]]
@@ -33,13 +34,18 @@ class Choice(NamedTuple):
 
 def choose(request: Request, snapshot: Snapshot, links: Links | None = None) -> Choice:
     """All waiters in the snapshot are served first."""
-    places, held_back = _after_the_queue(snapshot)
+    places, held_back, _ = _after_the_queue(snapshot)
     obstacles = [
         (place, never(request, place, snapshot) or obstacle(place, request.size) or held_back.get(place.uuid))
         for place in places
     ]
     usable = [place for place, reason in obstacles if reason is None]
     return Choice(_best(usable, request.gpu_count, links or {}, snapshot.gpus), obstacles)
+
+
+def setting_for(places: Iterable[Place], *, by_index: bool) -> str:
+    """The value for CUDA_VISIBLE_DEVICES."""
+    return ",".join(str(place.gpu.index) if by_index else place.uuid for place in places)
 
 
 def never(request: Request, place: Place, snapshot: Snapshot) -> str | None:
@@ -59,18 +65,41 @@ def never(request: Request, place: Place, snapshot: Snapshot) -> str | None:
     return None
 
 
-def _after_the_queue(snapshot: Snapshot) -> tuple[list[Place], dict[str, str]]:
+def may_come_free(request: Request, place: Place, snapshot: Snapshot, own: Sequence[Entry]) -> bool:
+    """`own` are the claims of the waiting process and its ancestors, which last while it waits."""
+    if never(request, place, snapshot) or is_out_of_service(place.gpu):
+        return False
+    held = [entry.mib * MIB for entry in own if entry.uuid == place.uuid]
+    return not held or bool(request.size and all(held) and sum(held) + request.size <= (place.capacity or 0))
+
+
+def is_in_doubt(gpu: Gpu) -> bool:
+    """It gives no answer, and the driver does not say that it is gone."""
+    is_nameless = gpu.uuid is None and gpu.state != "lost"
+    return is_nameless or (gpu.state == "lost" and gpu.unavailable.get("memory_used_bytes") == "unknown-error")
+
+
+def served_now(snapshot: Snapshot) -> list[Waiter]:
+    """The waiters whose GPUs are there for them to take."""
+    return _after_the_queue(snapshot)[2]
+
+
+def _after_the_queue(snapshot: Snapshot) -> tuple[list[Place], dict[str, str], list[Waiter]]:
     """A waiter that can be served now is taken to have claimed. Any other holds back all that it could use."""
     places = places_of(snapshot.gpus)
     held_back: dict[str, str] = {}
-    for waiter in (waiter for waiter in snapshot.waiters if not waiter.suspended):
+    served = []
+    for waiter in snapshot.waiters:
+        if waiter.suspended or held_back.keys() >= set(waiter.uuids):
+            continue
         suitable = (place for place in places if place.uuid in waiter.uuids and place.uuid not in held_back)
         usable = [place for place in suitable if obstacle(place, waiter.memory_bytes) is None]
-        if served := {place.uuid for place in _best(usable, waiter.gpu_count, {})}:
-            places = [_claimed(place, waiter) if place.uuid in served else place for place in places]
+        if taken := {place.uuid for place in _best(usable, waiter.gpu_count, {})}:
+            places = [_claimed(place, waiter) if place.uuid in taken else place for place in places]
+            served.append(waiter)
         else:
             held_back = dict.fromkeys(waiter.uuids, f"pid {waiter.pid} ({waiter.user}) waits for it") | held_back
-    return places, held_back
+    return places, held_back, served
 
 
 def _claimed(place: Place, waiter: Waiter) -> Place:

@@ -10,12 +10,17 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from gputop.base.errors import NotEnoughGpus
+from gputop.claims import keeper
 from gputop.collect.ledger import LOCK, Entry
 from gputop.collect.proc import procfs
 from gputop.collect.proc.processes import user_name
 
 OUT_OF_THE_WAY = 100  # scripts redirect the low descriptors, which would close ours
-RETRY_SECONDS = 0.005
+RETRY_SECONDS = 0.01
+
+
+class LockIsTaken(NotEnoughGpus):
+    """Another process has kept the lock for too long."""
 
 
 class Hold:
@@ -23,10 +28,9 @@ class Hold:
 
     def __init__(self, entries: Iterable[Entry]) -> None:
         self._owner = os.getpid()
-        self.entries = list(entries)
         self._descriptors: list[int] = []
         try:
-            for entry in self.entries:
+            for entry in entries:
                 with socket.socket(socket.AF_UNIX) as name:
                     name.bind(entry.socket_name)
                     self._descriptors.append(_moved_up(name.fileno()))
@@ -35,7 +39,10 @@ class Hold:
             raise NotEnoughGpus(f"the claim could not be recorded: {error}") from None
 
     def pass_on(self) -> None:
-        """To the program that this process is about to become."""
+        """To the program that this process is about to become, and to all that it starts."""
+        if (pipe := keeper.start(self._descriptors)) is not None:
+            self._descriptors.append(_moved_up(pipe))
+            os.close(pipe)
         for descriptor in self._descriptors:
             os.set_inheritable(descriptor, True)
 
@@ -66,7 +73,7 @@ def ledger_lock(timeout: float) -> Iterator[None]:
                 if error.errno != errno.EADDRINUSE:
                     raise NotEnoughGpus(f"the lock on claims could not be taken: {error}") from None
             if time.monotonic() > deadline:
-                raise NotEnoughGpus(f"waited {timeout:g} s for the lock on claims, which {_lock_holder()}")
+                raise LockIsTaken(f"waited {timeout:g} s for the lock on claims, which {_lock_holder()}")
             time.sleep(RETRY_SECONDS)
         lock.listen(socket.SOMAXCONN)  # so that the kernel can tell others who we are
         yield

@@ -1,4 +1,8 @@
-"""Says why a request is not met, and who has the GPUs."""
+"""What a requester is told: why it is refused, who has the GPUs, and that it waits."""
+
+import select
+import sys
+from contextlib import suppress
 
 from gputop.base.text import counted, printable
 from gputop.base.units import mebibytes, size_text
@@ -9,10 +13,13 @@ from gputop.model.availability import Place
 MOST_NAMED = 5
 
 
+def wanted(request: Request) -> str:
+    return counted(request.gpu_count, "GPU") + (f" with {size_text(request.size)} free" if request.size else "")
+
+
 def refusal(request: Request, choice: Choice) -> str:
     usable = sum(reason is None for _, reason in choice.obstacles)
-    wanted = counted(request.gpu_count, "GPU") + (f" with {size_text(request.size)} free" if request.size else "")
-    lines = [f"{wanted} wanted, and {usable or 'none'} can be had:"]
+    lines = [f"{wanted(request)} wanted, and {usable or 'none'} can be had:"]
     lines += [
         f"  {place.label}: {reason or 'usable'}{_users(place) if reason else ''}" for place, reason in choice.obstacles
     ]
@@ -24,3 +31,13 @@ def _users(place: Place) -> str:
     named = [who(p) + (f" {mebibytes(p.gpu_memory_bytes)}" if p.gpu_memory_bytes else "") for p in jobs[:MOST_NAMED]]
     more = [f"{len(jobs) - MOST_NAMED} more"] if len(jobs) > MOST_NAMED else []
     return f"; on it: {', '.join(named + more)}" if jobs else ""
+
+
+def say_if_heard(news: str) -> None:
+    """A terminal that is stopped with Ctrl-S, or a full pipe, must not make a waiter miss its turn."""
+    with suppress(OSError, ValueError, TypeError):  # a notebook's stream has no descriptor
+        if not select.select([], [sys.stderr], [], 0)[1]:
+            return
+    with suppress(OSError, ValueError):
+        if sys.stderr:
+            print(f"gputop: {news}", file=sys.stderr, flush=True)

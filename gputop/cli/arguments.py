@@ -176,6 +176,8 @@ def _add_run(parser: Parser) -> None:
     _add_request(parser)
     add = parser.add_argument
     _add_wait(parser, "queue, for so long at most")
+    add("--index", action="store_true", default=False, help="give the command indices, not UUIDs")
+    add("--quiet", action="store_true", default=False, help="say nothing while it waits")
     add("--report", action="store_true", help="print the job's report on standard error when it ends")
     _add_notify(parser, "a message when it ends")
     _add_timeout(add)

@@ -3,19 +3,18 @@
 import os
 import time
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 
 from gputop.base.errors import NoDriver, NotEnoughGpus
 from gputop.base.text import printable
-from gputop.claims.choice import Request, choose
+from gputop.claims.choice import Request, choose, setting_for
 from gputop.claims.refusal import refusal
 from gputop.cli import status
 from gputop.cli.arguments import is_this_machine
 from gputop.collect.plan import Plan
 from gputop.config import Config
-from gputop.model.availability import Place
 from gputop.model.visibility import VARIABLE
 from gputop.sources import Source
 
@@ -28,7 +27,7 @@ def run(options: Namespace, config: Config) -> int:
         from gputop.claims.acquire import Acquisition
 
         acquisition = Acquisition(request._replace(inherited=os.environ.get(VARIABLE)), options.timeout)
-        print(_names(acquisition.pick(options.wait, status.say), options.index), flush=True)
+        print(setting_for(acquisition.pick(options.wait, status.say), by_index=options.index), flush=True)
         return status.OK
     from gputop.cli.sources import open_source
 
@@ -61,9 +60,7 @@ def _pick_elsewhere(request: Request, source: Source, options: Namespace) -> str
         raise (NotEnoughGpus if choices else NoDriver)("\n".join(faults + refusals))
     for fault in faults:
         status.say(fault)
-    names = {host: _names(choice.places, options.index) for host, choice in choices.items() if choice.places}
+    names = {
+        host: setting_for(choice.places, by_index=options.index) for host, choice in choices.items() if choice.places
+    }
     return "\n".join(f"{host}\t{gpus}" if options.host else gpus for host, gpus in names.items())
-
-
-def _names(places: Sequence[Place], by_index: bool) -> str:
-    return ",".join(str(place.gpu.index) if by_index else place.uuid for place in places)

@@ -10,8 +10,10 @@ from contextlib import suppress
 from functools import partial
 from typing import NoReturn
 
+from gputop.base.commands import reads_indices, safe_name
 from gputop.claims.acquire import Acquisition
-from gputop.claims.choice import Request
+from gputop.claims.choice import Request, setting_for
+from gputop.claims.refusal import say_if_heard
 from gputop.cli import status
 from gputop.collect.proc import procfs
 from gputop.config import Config
@@ -36,11 +38,18 @@ def run(options: Namespace, config: Config) -> int:
 
 def _claim_and_become(path: str, options: Namespace, before_start: Callable[[], object]) -> int:
     program = options.program[0]
-    request = Request(options.gpus, options.free, os.environ.get(VARIABLE))
-    places, hold = Acquisition(request, options.timeout).claim(options.wait, status.say)
+    say = (lambda _: None) if options.quiet else say_if_heard
+    request = Request(options.gpus, options.free, os.environ.get(VARIABLE), by_index=options.index)
+    places, hold = Acquisition(request, options.timeout).claim(options.wait, say, since_start=True)
     hold.pass_on()
     _undo_what_python_did()
-    os.environ[VARIABLE] = ",".join(place.uuid for place in places)
+    by_index = options.index
+    if not by_index and reads_indices(options.program) and not any(place.mig for place in places):
+        say(f"{safe_name(options.program)} may not understand UUIDs, so it gets indices, as with --index")
+        by_index = True
+    os.environ[VARIABLE] = setting_for(places, by_index=by_index)
+    if by_index:
+        os.environ["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # else CUDA numbers the fastest first
     before_start()
     try:
         _become(path, options.program)

@@ -3,16 +3,23 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timezone
+from functools import lru_cache
 
+from gputop.base.commands import program_behind_run, safe_name
+from gputop.base.secrets import masked
+from gputop.base.text import clip
 from gputop.base.units import MIB
-from gputop.collect.ledger import CLAIM, WAIT, Entry
+from gputop.collect.ledger import CLAIM, Entry, wishes
 from gputop.collect.proc import procfs
 from gputop.collect.proc.processes import Facts, ProcessReader, user_name
 from gputop.model import Claimant, Gpu, Snapshot, Waiter
 
+LONGEST_WAITING_COMMAND = 512  # a sweep has hundreds of them in each snapshot
+
 
 class ClaimReader:
-    def __init__(self) -> None:
+    def __init__(self, *, names_waiters: bool = True) -> None:
+        self._names_waiters = names_waiters
         self._processes = ProcessReader(pids_are_local=True)
 
     def add(self, snapshot: Snapshot, entries: Sequence[Entry], deadline: float) -> Snapshot:
@@ -22,7 +29,7 @@ class ClaimReader:
         if not entries and not snapshot.waiters and not any(gpu.claims for gpu in snapshot.gpus):
             return snapshot
         gpus = tuple(replace(gpu, claims=tuple(_claimants(gpu, claims, facts))) for gpu in snapshot.gpus)
-        return replace(snapshot, gpus=gpus, waiters=tuple(_waiters(entries, gpus)))
+        return replace(snapshot, gpus=gpus, waiters=tuple(_waiters(entries, gpus, with_names=self._names_waiters)))
 
 
 def _claimants(gpu: Gpu, claims: Sequence[Entry], facts: Mapping[int, Facts]) -> Iterator[Claimant]:
@@ -42,23 +49,34 @@ def _claimants(gpu: Gpu, claims: Sequence[Entry], facts: Mapping[int, Facts]) ->
         )
 
 
-def _waiters(entries: Sequence[Entry], gpus: Sequence[Gpu]) -> Iterator[Waiter]:
+def is_suspended(entry: Entry) -> bool:
+    stat = procfs.stat(entry.pid) if entry.local_pid else None
+    return bool(stat and stat.is_stopped)
+
+
+def _waiters(entries: Sequence[Entry], gpus: Sequence[Gpu], *, with_names: bool) -> Iterator[Waiter]:
     here = {uuid for gpu in gpus for uuid in gpu.uuids}
-    wishes: dict[Entry, list[str]] = {}
-    for entry in entries:
-        if entry.kind == WAIT and entry.uuid in here:
-            wishes.setdefault(entry._replace(uuid=""), []).append(entry.uuid)
-    for wish, uuids in wishes.items():
-        stat = procfs.stat(wish.pid) if wish.local_pid else None
+    for wish, uuids in wishes(entry for entry in entries if entry.uuid in here).items():
+        name, command = _program(wish) if with_names and wish.local_pid else (None, None)
         yield Waiter(
             pid=wish.pid,
             user=user_name(wish.uid),
+            name=name,
+            command=command,
             since=datetime.fromtimestamp(wish.arrival_ms / 1000, timezone.utc),
             gpu_count=wish.gpu_count,
             memory_bytes=wish.mib * MIB or None,
             uuids=tuple(uuids),
-            suspended=bool(stat and stat.is_stopped),
+            suspended=is_suspended(wish),
         )
+
+
+@lru_cache(maxsize=2048)
+def _program(wish: Entry) -> tuple[str | None, str | None]:
+    """The name and the command of what waits to be run."""
+    if not (arguments := program_behind_run(procfs.arguments(wish.pid))):
+        return None, None
+    return safe_name(arguments), clip(masked(arguments), LONGEST_WAITING_COMMAND)
 
 
 def _name(entry: Entry, facts: Mapping[int, Facts]) -> str | None:

@@ -6,6 +6,7 @@ Anyone can make one up, so whatever does not fit the pattern is ignored.
 
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from typing import Literal, NamedTuple, cast
@@ -42,6 +43,11 @@ class Entry(NamedTuple):
         return self.pid if self.pid_namespace == own_pid_namespace() else None
 
     @property
+    def turn(self) -> tuple[int, int]:
+        """Its rank in the queue."""
+        return self.arrival_ms, self.pid
+
+    @property
     def socket_name(self) -> str:
         return "/".join([f"\0{PREFIX}", *map(str, self)])
 
@@ -54,14 +60,25 @@ def own_pid_namespace() -> int:
     return 0
 
 
-def read_ledger() -> list[Entry]:
-    """In the order of arrival."""
-    with suppress(OSError), open("/proc/net/unix", "rb") as file:
-        return parse_ledger(file.read().decode("latin-1"))
-    return []
+def read_ledger(times: int = 1) -> list[Entry]:
+    """In the order of arrival: all that any of so many readings shows."""
+    sockets = b""
+    for _ in range(times):
+        with suppress(OSError), open("/proc/net/unix", "rb") as file:
+            sockets += file.read()
+    return parse_ledger(sockets.decode("latin-1"))
+
+
+def wishes(entries: Iterable[Entry]) -> dict[Entry, list[str]]:
+    """Each waiter, as an entry without a UUID, and the UUIDs that would suit it."""
+    uuids: dict[tuple[int, ...], list[str]] = {}
+    for entry in entries:
+        if entry.kind == WAIT:
+            uuids.setdefault(entry[2:], []).append(entry.uuid)
+    return {Entry(WAIT, "", *wish): suitable for wish, suitable in uuids.items()}
 
 
 def parse_ledger(sockets: str) -> list[Entry]:
-    lines = LINE.findall(sockets) if PREFIX in sockets else []
+    lines = set(LINE.findall(sockets)) if PREFIX in sockets else ()
     entries = {Entry(cast('Literal["c", "w"]', kind), uuid, *map(int, numbers)) for kind, uuid, *numbers in lines}
     return sorted((entry for entry in entries if entry.gpu_count), key=lambda e: (e.arrival_ms, e.pid, e.uuid))

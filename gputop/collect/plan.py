@@ -14,5 +14,7 @@ class Plan(NamedTuple):
     """Whether a second snapshot will follow, for which totals must be noted now."""
     surroundings: bool = True
     """Whether to look beyond the listed processes: at their workers, and at bystanders."""
+    claims: bool = True
+    """Whether to add the claims and the queue."""
     pid: int | None = None
     """A process that is always reported, on a GPU or not."""

@@ -71,7 +71,7 @@ class Sampler:
             gpus=gpus,
             bystanders=bystanders,
         )
-        return self._claims.add(snapshot, read_ledger(), time.monotonic() + wait_seconds)
+        return self._claims.add(snapshot, read_ledger() if self._plan.claims else (), time.monotonic() + wait_seconds)
 
     def _driver(self) -> Driver:
         start, self._has_failed = start_driver(again=self._has_failed), False

@@ -24,6 +24,8 @@ class Waiter:
 
     pid: int
     user: str | None = None
+    name: str | None = None
+    command: str | None = None
     since: datetime
     gpu_count: int
     memory_bytes: int | None = None

@@ -25,6 +25,16 @@ print(claims())
     assert machine.run_python(CLAIMS + code).splitlines() == [f"{second.uuid} [0, 1, 0]", "1,2 [0, 0, 0]", "[0, 1, 1]"]
 
 
+def test_a_second_claim_gets_another_gpu_and_the_setting_lists_both(machine, add_gpus):
+    first, second = (gpu.uuid for gpu in add_gpus(2))
+    code = """
+show = lambda: print(os.getenv("CUDA_VISIBLE_DEVICES"))
+one, other = gputop.claim(), gputop.claim()
+show(), one.release(), show(), other.release(), show()
+"""
+    assert machine.run_python(CLAIMS + code).split() == [f"{first},{second}", second, "None"]
+
+
 def test_a_fork_neither_ends_a_claim_nor_keeps_a_released_one(machine, add_gpus):
     add_gpus()
     code = """

@@ -12,8 +12,8 @@ import contextlib, sys, time
 import gputop
 from gputop.claims import acquire, holding
 
-holding.LOCK, choose = "\\0" + sys.argv[1], acquire.choose
-acquire.choose = lambda *facts: (choose(*facts), print("chosen", flush=True), time.sleep(float(sys.argv[2])))[0]
+holding.LOCK, hold = "\\0" + sys.argv[1], acquire.Hold
+acquire.Hold = lambda entries: (print("chosen", flush=True), time.sleep(float(sys.argv[2])), hold(entries))[-1]
 if "unlocked" in sys.argv:
     acquire.ledger_lock = lambda timeout: contextlib.nullcontext()
 gputop.snapshot()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from gputop.base.commands import short_command
 from gputop.base.text import counted
 from gputop.base.units import duration_text, size_text
 from gputop.findings.wording import gpus_text, who
@@ -30,9 +31,9 @@ def claim_lines(snapshots: Sequence[Snapshot], *, brief: bool) -> list[Line]:
     lines: list[Line] = []
     for label, describe in (("claimed", claims_text), ("waiting", queue_text)):
         items = [f"{s.host}: {item}" if len(snapshots) > 1 else item for s in snapshots for item in describe(s)]
-        lines += [
-            [(f"{label} ", "accent"), (item, "plain")] for item in (["; ".join(items)] if brief and items else items)
-        ]
+        if brief and items:
+            items = ["; ".join(items)]
+        lines += [[(f"{label} ", "accent"), (item, "plain")] for item in items]
     return lines
 
 
@@ -40,4 +41,5 @@ def _waiter_text(waiter: Waiter, snapshot: Snapshot) -> str:
     size = f" with {size_text(waiter.memory_bytes)}" if waiter.memory_bytes else ""
     waited = duration_text(max((snapshot.time - waiter.since).total_seconds(), 0))
     state = "suspended" if waiter.suspended else waited
-    return f"pid {waiter.pid} ({waiter.user}) for {counted(waiter.gpu_count, 'GPU')}{size}, {state}"
+    command = f": {short_command(waiter.command)}" if waiter.command else ""
+    return f"pid {waiter.pid} ({waiter.user}) for {counted(waiter.gpu_count, 'GPU')}{size}, {state}{command}"

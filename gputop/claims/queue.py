@@ -1,0 +1,100 @@
+"""A place in the queue, where waiting costs next to nothing.
+
+Nobody can be served before an earlier waiter that could use all the same GPUs. So a waiter that has such a one ahead
+does not ask the driver. It connects to that one's bell, a socket that closes when its owner leaves, and sleeps.
+"""
+
+import os
+import select
+import socket
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from gputop.claims.holding import Hold
+from gputop.collect.claims import is_suspended
+from gputop.collect.ledger import LAST_ARRIVAL_MS, PREFIX, WAIT, Entry, wishes
+from gputop.collect.proc import procfs
+
+FIRST_PAUSE, LATER_PAUSE = 0.4, 1.0
+# One that is frozen or hangs never rings. Those far behind look for it the most seldom.
+PATROL_SECONDS_PER_PLACE, LONGEST_PATROL = 4, 180
+LONGEST_START_SECONDS = 120
+
+_arrivals = threading.Lock()
+_last_arrival_ms = 0
+
+
+def arrival_ms(ledger: Sequence[Entry], *, since_start: bool) -> int:
+    """With `since_start`, when this process began: the first of a sweep may be the slowest to load."""
+    global _last_arrival_ms
+    now = time.time_ns() // 1_000_000
+    latest = max((entry.arrival_ms for entry in ledger), default=0)
+    own = procfs.stat(os.getpid())
+    if since_start and own and own.age_seconds < LONGEST_START_SECONDS and latest <= now:
+        booted = (time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME)) // 1_000_000
+        return booted + own.start_ticks * 1000 // procfs.TICKS_PER_SECOND
+    with _arrivals:  # after all who are there, whatever the clock has done since they came
+        _last_arrival_ms = min(max(now, latest + 1, _last_arrival_ms + 1), LAST_ARRIVAL_MS)
+        return _last_arrival_ms
+
+
+class Ticket:
+    """`wish` is what its entries have in common."""
+
+    def __init__(self, wish: Entry) -> None:
+        self.wish = wish
+        self.uuids: set[str] = set()
+        self._entries = Hold(())
+        self._bell: socket.socket | None = None
+
+    def wait_for(self, uuids: Sequence[str]) -> None:
+        """Joins the queue for these GPUs, or changes them. The place stays the same."""
+        if set(uuids) == self.uuids:
+            return
+        self.leave()
+        self.uuids = set(uuids)
+        self._bell = socket.socket(socket.AF_UNIX)
+        with suppress(OSError):  # without a bell, those behind ask the driver themselves
+            self._bell.bind(_bell_name(self.wish))
+            self._bell.listen(socket.SOMAXCONN)
+        self._entries = Hold(self.wish._replace(uuid=uuid) for uuid in uuids)
+
+    def leave(self) -> None:
+        self._entries.release()
+        self.uuids = set()
+        if self._bell:
+            self._bell.close()
+
+    def is_behind(self, entry: Entry) -> bool:
+        return entry.kind == WAIT and entry.turn < self.wish.turn
+
+    def sleep(self, ahead: Sequence[Entry], deadline: float) -> None:
+        """Until it may be our turn. `ahead` are the entries of those who must be served first."""
+        leaders = [wish for wish, uuids in wishes(ahead).items() if self.uuids and self.uuids.issubset(uuids)]
+        leader = next((wish for wish in reversed(leaders) if not is_suspended(wish)), None)
+        patrol = time.monotonic() + min(PATROL_SECONDS_PER_PLACE * len(leaders), LONGEST_PATROL)
+        if leader is None or not _sleep_behind(leader, min(patrol, deadline)):
+            pause = FIRST_PAUSE if self.uuids and not ahead else LATER_PAUSE
+            time.sleep(max(min(pause, deadline - time.monotonic()), 0))
+
+
+def _sleep_behind(leader: Entry, deadline: float) -> bool:
+    """False if it has no bell: it has just left, or is an older gputop."""
+    with socket.socket(socket.AF_UNIX) as line:
+        line.setblocking(False)
+        if line.connect_ex(_bell_name(leader)):
+            return False
+        ear = select.poll()
+        ear.register(line, select.POLLHUP)
+        began = time.monotonic()
+        while (left := deadline - time.monotonic()) > 0 and not is_suspended(leader):
+            if ear.poll(1000 * min(left, LATER_PAUSE)):
+                time.sleep(max(began + 0.05 - time.monotonic(), 0))  # a bell that rings at once must not make us spin
+                break
+    return True
+
+
+def _bell_name(wish: Entry) -> str:
+    return f"\0{PREFIX}/bell/{wish.pid}/{wish.pid_namespace}/{wish.arrival_ms}"
