@@ -31,6 +31,12 @@ def job_name(arguments: Sequence[str]) -> str:
     return _job(_words(arguments))[0] if arguments else ""
 
 
+def program_name(path: str) -> str:
+    """From nvidia-smi's `process_name`: a path, which may have spaces, or a title that a process gave itself."""
+    is_path = path.startswith(("/", "./", "../")) and not _INTERPRETER.fullmatch(_base_name(path.partition(" ")[0]))
+    return _base_name(path.partition(" -")[0]) if is_path else job_name([path])
+
+
 def safe_name(arguments: Sequence[str]) -> str:
     """The same, fit to be kept: short, and with no secret."""
     return clip(masked([job_name(arguments)]), LONGEST_NAME)

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-DriverFault = Literal["missing", "not-loaded", "mismatch", "no-gpus", "silent", "binding", "refused"]
+DriverFault = Literal["missing", "stub", "not-loaded", "mismatch", "no-gpus", "silent", "binding", "refused"]
 
 
 class GputopError(Exception):
@@ -24,12 +24,14 @@ class DriverError(GputopError):
         is_forbidden: bool = False,
         module_version: str | None = None,
         library_version: str | None = None,
+        library_path: str | None = None,
     ) -> None:
         super().__init__(detail)
         self.fault = fault
         self.is_forbidden = is_forbidden
         self.module_version = module_version
         self.library_version = library_version
+        self.library_path = library_path
 
     @property
     def may_pass(self) -> bool:

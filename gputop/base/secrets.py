@@ -1,72 +1,112 @@
-"""Command lines without their secrets."""
+"""Command lines without their secrets. A secret is known by the name before it, or by its own shape."""
 
 import re
 from collections.abc import Sequence
 
 MASK = "***"
 
-_SECRET_WORDS = {
-    "password",
-    "passwd",
-    "pwd",
-    "passphrase",
-    "secret",
-    "apikey",
-    "credentials",
-    "authorization",
-    "notify",
-    "webhook",
-}
-_SECRET_KEYS = {"api", "access", "secret", "private", "auth", "license", "wandb", "openai", "account"}
-_VOCABULARY = {"eos", "bos", "pad", "unk", "sep", "cls", "mask", "stop", "start", "end", "special", "image"}
-_AMOUNTS = {"max", "min", "num", "per", "no", "first", "last", "next", "placeholder", "initializer"}
-_HINT = re.compile(r"token|key|pass|pwd|secret|credential|auth|notify|webhook|bearer|://|hf_|sk-|ghp_", re.IGNORECASE)
-_NAME = re.compile(r"""(?<![\w.-])([\w.-]{1,80})(?:=|["']: ?|: |(?<=\w) +(?![ -]))""")
-_VALUE = re.compile(r""""[^"]*"?|'[^']*'?|(?:Basic |Bearer )?[^\s"'&]+""")
-_BARE_SECRET = re.compile(
-    r"(://[^/\s:@]{0,256}:)[^/\s]{1,512}(?=@)"
-    r"|(://)\w{20,256}(?=@)"
-    r"|(\bBearer )[^\s\"']+"
-    r"|\b(?:hf_|ghp_|sk-)(?=[\w-]{0,60}[A-Z])[\w-]{30,}"
+_ALWAYS = ("password", "passwd", "passphrase", "secret", "apikey", "accesskey", "secretkey", "authorization")
+_LAST_WORDS = {"pwd", "pw", "credential", "credentials", "creds", "cookie", "notify", "webhook", "bearer", "jwt", "pat"}
+_IN_URLS = {"sig", "signature", "key", "code"}
+_SECRET_KEYS = {
+    "api", "access", "secret", "private", "auth", "license", "account", "session", "master", "signing", "encryption",
+    "client", "app", "subscription", "hf", "huggingface", "wandb", "openai", "anthropic", "aws", "comet", "ngc",
+    "admin",
+}  # fmt: skip
+_HARMLESS_BEFORE = {
+    "token": {
+        "eos", "bos", "pad", "unk", "sep", "cls", "mask", "stop", "start", "end", "special", "image", "video", "audio",
+        "max", "min", "num", "per", "no", "first", "last", "next", "placeholder", "initializer", "class", "instance",
+    },
+    "pass": {"num", "n", "max", "one", "two", "single", "multi", "first", "second", "forward", "backward"},
+    "auth": {"no", "use", "disable", "enable", "skip", "require"},
+}  # fmt: skip
+
+_HINT = re.compile(
+    r"token|key|pass|pw|pat\b|secret|cred|auth|cookie|notify|webhook|bearer|jwt|://|-u |user|"
+    r"hf_|sk-|gh._|github_|glpat|xox|akia|asia|aiza|nvapi|wandb_v|eyj"
+)
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_PLAIN_NAME = re.compile(r"[+\w.-]{1,80}")
+_NAME = re.compile(r"""(?<![\w.-])([\w.-]{1,80})(?: ?= ?|\\?["'] ?: {0,4}|: ?(?!//)|(?<=\w) +(?![ -]))""")
+_VALUE = re.compile(r""""(?:[^"\\]|\\.){0,4096}"?|'[^']*'?|\[[^\]]*\]?|\S+""")
+_VALUE_IN_URL = re.compile(r"""[^\s"'&]+""")
+_NEXT_WORD = re.compile(r" +(\S+)")
+_NO_VALUE = re.compile(r"[-;|&<>]|\d>|[+\w.-]{1,80}=[^=]|.*\.(?:py|sh|ya?ml|json|toml|csv|txt|pt|ckpt)$")
+_RANDOM = re.compile(r"(?=[\w+=-]{0,60}\d)[\w+=-]{0,60}[A-Za-z0-9]{14}")
+_SHAPES = (
+    r"(?P<user>://(?!(?:[\w-]{1,63}\.[\w.-]{1,200}|localhost):\d{1,5}[/?])[^/\s:\[]{0,256}:)(?:(?!://)\S){1,512}(?=@)",
+    r"(?P<scheme>://)[\w-]{20,256}(?=@)",
+    r"(?P<hook>/(?:hooks\.slack\.com/\w{1,12}|api/webhooks|hooks)/)[\w/-]{16,}",
+    r"(?P<bearer>\b[Bb]earer )[^\s\"']+",
+    r"(?P<login> (?:-u|--user)[ =][A-Za-z][\w.@-]{0,80}:)(?![a-z]+\b)\S+",
+    r"(?<![A-Za-z0-9])(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[abprs]-|nvapi-|wandb_v1_|AIza)"
+    r"(?=[\w-]{0,60}[A-Z\d])(?=[\w-]{0,60}[A-Za-z0-9]{12})[\w-]{16,}",
+    r"\bA[KS]IA[A-Z0-9]{16}\b",
+    r"(?<![\w-])eyJ[\w-]{8,}\.[\w-]{2,}\.[\w-]*",
 )
 
 
 def masked(arguments: Sequence[str]) -> str:
     """The arguments as one line, less the values that are plainly secrets."""
-    if not _HINT.search(line := " ".join(arguments)):
+    if not _HINT.search((line := " ".join(arguments)).lower()):
         return line
-    kept = []
-    follows_secret_option = False
+    kept: list[str] = []
+    option, values = "", 0
     for argument in arguments:
-        name, equals, value = argument.partition("=")
-        secret_option = name.startswith("-") and " " not in name and _is_secret(name)
-        if follows_secret_option and not argument.startswith("--"):
+        is_first_value = not values and not argument.startswith("--")
+        if option and (is_first_value or not _NO_VALUE.match(argument)) and _is_secret(option, argument):
             kept.append(MASK)
-        elif secret_option and value:
-            kept.append(f"{name}={MASK}")
-        else:
-            kept.append(_masked_within(argument))
-        follows_secret_option = secret_option and not equals
-    return " ".join(kept)
+            values += 1
+            continue
+        # A rewritten title and the script of `sh -c` are whole command lines, in which a space ends a value.
+        is_line = len(arguments) == 1 or (option.endswith("c") and not option.startswith("--"))
+        name, _, value = argument.partition("=")
+        is_setting = value and _PLAIN_NAME.fullmatch(name) and not (is_line and " " in value)
+        kept.append(f"{name}={MASK}" if is_setting and _is_secret(name, value) else _masked_within(argument))
+        option, values = argument if argument.startswith("-") and _PLAIN_NAME.fullmatch(argument) else "", 0
+    return re.sub(
+        "|".join(_SHAPES), lambda shape: (shape[shape.lastgroup] if shape.lastgroup else "") + MASK, " ".join(kept)
+    )
 
 
 def _masked_within(text: str) -> str:
-    """One argument can hold a whole command line: `sh -c`, or a process that rewrote its title."""
     parts, done = [], 0
     for name in _NAME.finditer(text):
-        is_prose = not name[1].startswith("-") and text[name.end(1)] == " "
-        if name.start() < done or is_prose or not _is_secret(name[1]):
-            continue
-        if value := _VALUE.match(text, name.end()):
+        if name.start() >= done and (end := _end_of_secret(name, text)):
             parts += [text[done : name.end()], MASK]
-            done = value.end()
-    return _BARE_SECRET.sub(rf"\1\2\3{MASK}", "".join([*parts, text[done:]]))
+            done = end
+    return "".join([*parts, text[done:]])
 
 
-def _is_secret(name: str) -> bool:
-    """By the last word, so that `--tokenizer`, `--max-tokens`, `--eos-token` and `--token-file` are not."""
-    *before, last = re.findall(r"[A-Z]?[a-z\d]+|[A-Z\d]+", name) or [""]
-    earlier, last = {word.lower() for word in before}, last.lower()
-    if last == "token":
-        return not earlier & (_VOCABULARY | _AMOUNTS)
-    return bool(earlier & _SECRET_KEYS) if last in ("key", "keys") else last in _SECRET_WORDS
+def _end_of_secret(name: re.Match[str], text: str) -> int | None:
+    """Of the value that follows this name, if it is one."""
+    is_in_url = text[name.start() - 1 : name.start()] in ("?", "&") and name[0].endswith("=")
+    is_spaced = name[0].rstrip() == name[1]
+    if is_spaced and not name[1].startswith("-"):  # prose
+        return None
+    is_signature = is_in_url and name[1].lower().rpartition("-")[2] in _IN_URLS
+    if not (is_signature or _is_secret(name[1], text[name.end() : name.end() + 80])):
+        return None
+    if (value := (_VALUE_IN_URL if is_in_url else _VALUE).match(text, name.end())) is None:
+        return None
+    end, has_scheme = value.end(), name[1].lower().endswith("authorization") and value[0].isalpha()
+    while (word := _NEXT_WORD.match(text, end)) and (has_scheme or (is_spaced and not _NO_VALUE.match(word[1]))):
+        if text[end - 1] in ";\"'":
+            break
+        end, has_scheme = word.end(), False
+    return end
+
+
+def _is_secret(name: str, value: str) -> bool:
+    """By its last word, so that `--tokenizer`, `--max-tokens`, `--key-dim` and `--token-file` are not."""
+    *earlier, before, last = ["", "", *map(str.lower, _WORD.findall(name))]
+    if last.endswith(_ALWAYS) or last in _LAST_WORDS or (before, last) == ("webhook", "url"):
+        return True
+    if last in ("key", "keys"):
+        return not _SECRET_KEYS.isdisjoint([*earlier, before]) or bool(_RANDOM.match(value)) or name == "--key"
+    if last in ("tokens", "passwords", "secrets"):
+        return last != "tokens" or before in _SECRET_KEYS
+    if last.endswith("token"):
+        return (last.removesuffix("token") or before) not in _HARMLESS_BEFORE["token"]
+    return last in _HARMLESS_BEFORE and before not in _HARMLESS_BEFORE[last] and name != "-pass"

@@ -1,7 +1,7 @@
 """Other people's text made harmless, and measured in terminal cells."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 
 ELLIPSIS = "…"
@@ -63,6 +63,13 @@ def clip_middle(text: str, cells: int) -> str:
         return clip(text, cells)
     end = head(text[::-1], cells // 2)[::-1]
     return head(text, cells - 1 - width(end)) + ELLIPSIS + end
+
+
+def telling_width(names: Collection[str], usual: int, most: int = 40) -> int:
+    """How wide a column must be for `clip_middle` to keep these names apart."""
+    longest = max(map(width, names), default=0)
+    widths = range(min(usual, longest), min(longest, most) + 1)
+    return next((cells for cells in widths if len({clip_middle(name, cells) for name in names}) == len(names)), most)
 
 
 def wrap(text: str, cells: int) -> list[str]:

@@ -14,7 +14,7 @@ _SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": MINUTE, "min": MINUTE, "h": HOUR, "
 
 def parse_seconds(text: str) -> float:
     """'90', '90s', '10m' or '2h'."""
-    match = re.fullmatch(rf"\s*{_NUMBER}\s*([a-z]*)\s*", text.lower(), re.ASCII)
+    match = re.fullmatch(rf"{_NUMBER}\s*([a-z]*)", text.strip().lower(), re.ASCII)
     if not match or match[2] not in _SECONDS:
         raise UsageError(f"{text!r} is not a time such as 0.5, 90s, 10m or 2h")
     seconds = float(match[1]) * _SECONDS[match[2]]
@@ -38,7 +38,7 @@ def checked_window(seconds: object) -> float:
 
 def parse_size(text: str) -> int:
     """'10GiB', '10G', '10 gb' or '1.5g', all in powers of 1024."""
-    match = re.fullmatch(rf"\s*{_NUMBER}\s*(?:([kmgt])(?:i?b|i)?)?\s*", text.lower(), re.ASCII)
+    match = re.fullmatch(rf"{_NUMBER}\s*(?:([kmgt])(?:i?b|i)?)?", text.strip().lower(), re.ASCII)
     if not match:
         raise UsageError(f"{text!r} is not a size such as 10GiB or 512M")
     if not match[2]:

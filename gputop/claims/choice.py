@@ -9,7 +9,8 @@ from typing import NamedTuple
 from gputop.base.units import MIB
 from gputop.collect.ledger import UUID, Entry
 from gputop.model import Claimant, Gpu, Snapshot, Waiter
-from gputop.model.availability import Place, is_out_of_service, obstacle, places_of
+from gputop.model.availability import Place, obstacle, places_of
+from gputop.model.health import is_out_of_service
 from gputop.model.visibility import visible
 
 Links = Mapping[int, set[str]]

@@ -93,7 +93,7 @@ def is_for_smi(arguments: Sequence[str]) -> bool:
     for position, word in enumerate(arguments):
         if word in COMMANDS or word == "--":
             break
-        is_subcommand = position == 0 and word in ("dmon", "pmon", "topo")
+        is_subcommand = position == 0 and word in ("dmon", "pmon", "topo", "nvlink", "mig", "conf-compute")
         if is_subcommand or word in ("-L", "--list-gpus", "-q") or word.startswith(("--query", "--help-query")):
             return True
     return False

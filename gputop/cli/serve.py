@@ -3,10 +3,11 @@
 import errno
 import signal
 import sys
+import threading
 from argparse import Namespace
 from contextlib import closing
 
-from prometheus_client import CollectorRegistry, start_http_server
+from prometheus_client import CollectorRegistry
 
 from gputop.cli import status
 from gputop.cli.sources import open_monitor
@@ -14,6 +15,7 @@ from gputop.collect.plan import Plan
 from gputop.config import Config
 from gputop.model.filters import Filters
 from gputop.output.exporter import Exporter
+from gputop.output.server import MetricsServer
 
 
 def run(options: Namespace, config: Config) -> int:
@@ -22,12 +24,12 @@ def run(options: Namespace, config: Config) -> int:
     registry.register(exporter)
     place = f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
     try:
-        server, _ = start_http_server(port, address, registry)
+        server = MetricsServer(address, port, registry)
     except (OSError, UnicodeError) as error:
         is_taken = isinstance(error, OSError) and error.errno == errno.EADDRINUSE
         cause = "the port is in use; choose another with --listen" if is_taken else error
         return status.fail(status.NO_SNAPSHOT, f"cannot listen on {place}: {cause}")
-    server.handle_error = lambda *_: None  # type: ignore[method-assign]  # a scraper that hangs up is no news
+    threading.Thread(target=server.serve_forever, daemon=True).start()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(status.OK))
     status.say(f"serving http://{place.rpartition(':')[0]}:{server.server_port}/metrics")
     filters = Filters(options.id, options.user, options.pid)

@@ -10,7 +10,7 @@ from gputop.notify.channels import Command, Webhook
 from gputop.notify.courier import Channel, Courier
 
 URL_SETTING = "GPUTOP_NOTIFY_URL"
-URL = re.compile(r"https?://[^/\s]*[^/\s:@](?:[/?][!-~]*)?", re.IGNORECASE | re.ASCII)
+URL = re.compile(r"https?://[^/?\s]*[^/?\s:@](?:[/?][!-~]*)?", re.IGNORECASE | re.ASCII)
 
 
 def webhook_url(flag: str | None, config: Config, *, is_needed: bool = True) -> str | None:

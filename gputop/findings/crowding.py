@@ -101,7 +101,7 @@ def _is_bare(holding: Holding, of_job: list[Holding], history: History) -> bool:
     gpu, process = holding.pool.gpu, holding.process
     # Where the process's own share is unknown, only an idle GPU shows that it runs nothing.
     load = gpu.load_percent if process.sm_percent is None else process.sm_percent
-    if load != 0 or history.work(gpu, process, QUIET_SECONDS).peak:
+    if load != 0 or gpu.works_on_video or history.work(gpu, process, QUIET_SECONDS).peak:
         return False
     largest = max(other.size for other in of_job if other.process.pid == process.pid)
     return any(holding.size <= most and holding.size * times <= largest for most, times in CONTEXT_SIZES)
@@ -109,8 +109,8 @@ def _is_bare(holding: Holding, of_job: list[Holding], history: History) -> bool:
 
 def _rank_fix(process: Process) -> str:
     """To hide GPUs from the whole job would take some from its other ranks."""
-    advice, *code = RANK_FIXES.get(process.framework or "", RANK_FIXES["pytorch"])
-    return step(f"Have each rank choose its GPU before any other CUDA call{advice}:", *code)
+    advice, *code = RANK_FIXES.get(process.framework or "pytorch", ("",))
+    return step(f"Have each rank choose its GPU before any other CUDA call{advice}{':' if code else '.'}", *code)
 
 
 def _confinement(used: list[Holding]) -> str:

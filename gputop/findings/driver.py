@@ -34,13 +34,22 @@ def _missing(error: DriverError) -> Explanation:
     return "driver-missing", summary, fix
 
 
+def _stub(error: DriverError) -> Explanation:
+    where = f" {quoted(error.library_path)}" if error.library_path else ""
+    fix = steps(
+        step("Run gputop without the search path that leads to it:", "env -u LD_LIBRARY_PATH gputop"),
+        "For good, take the stub's folder out of LD_LIBRARY_PATH or /etc/ld.so.conf.d. It is only for linking.",
+    )
+    return "driver-error", f"CUDA's stub library{where} was found in place of the driver's own.", fix
+
+
 def _not_loaded(error: DriverError) -> Explanation:
     fix = steps(
-        step("Have an administrator load it:", "sudo modprobe nvidia"),
         step(
-            "If that fails, it was not built for this kernel, or Secure Boot refuses it:",
+            "See whether it was built for this kernel, and whether Secure Boot may refuse it:",
             "dkms status; mokutil --sb-state",
         ),
+        step("Then have an administrator load it:", "sudo modprobe nvidia"),
     )
     return "driver-not-loaded", "NVIDIA's driver is installed, but its kernel module is not loaded.", fix
 
@@ -49,7 +58,7 @@ def _mismatch(error: DriverError) -> Explanation:
     module, library = (f" ({v})" if v else "" for v in (error.module_version, error.library_version))
     summary = f"The driver's kernel module{module} and its libraries{library} are different versions."
     fix = steps(
-        "Reboot the machine: the driver was upgraded while the old module stayed loaded.",
+        "Reboot once the jobs that still run are done: the driver was upgraded while the old module stayed loaded.",
         "Nothing needs reinstalling. If it stays so, look for a second libnvidia-ml.so.1 on LD_LIBRARY_PATH.",
     )
     return "driver-mismatch", summary, fix
@@ -72,9 +81,12 @@ def _silent(error: DriverError) -> Explanation:
 
 
 def _binding(error: DriverError) -> Explanation:
-    fix = step(
-        "In gputop's environment, remove other packages of that name and install NVIDIA's:",
-        "pip uninstall -y pynvml nvidia-ml-py3; pip install --force-reinstall nvidia-ml-py",
+    fix = steps(
+        step(
+            "In gputop's environment, see which packages bring a module of that name:",
+            "pip list | grep -i -E 'nvml|nvidia-ml'",
+        ),
+        "Only nvidia-ml-py should. Other programs may need the others, so install gputop in an environment of its own.",
     )
     return "driver-error", "The Python module pynvml is broken, or is not the one from nvidia-ml-py.", fix
 
@@ -92,6 +104,7 @@ def _refused(error: DriverError) -> Explanation:
 
 EXPLANATIONS: dict[DriverFault, Callable[[DriverError], Explanation]] = {
     "missing": _missing,
+    "stub": _stub,
     "not-loaded": _not_loaded,
     "mismatch": _mismatch,
     "no-gpus": _no_gpus,

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from gputop.base.text import listed
 from gputop.findings.driver import KERNEL_LOG
 from gputop.findings.rule import Limits, rule
-from gputop.findings.wording import step
+from gputop.findings.wording import smi_id, step, steps
 from gputop.history import History
 from gputop.model import Finding, Gpu, Snapshot
-from gputop.model.availability import BUSY_PERCENT, HARDWARE_XIDS, hardware_faults
+from gputop.model.availability import BUSY_PERCENT
+from gputop.model.health import RECOVERIES, Fault, Remedy, hardware_faults, is_pinned_by_power_cap
 
 SLOWDOWNS = {
     "hardware-thermal": "it is too hot",
@@ -17,11 +18,29 @@ SLOWDOWNS = {
     "hardware-slowdown": "it guards itself against heat or a lack of power",
 }
 GRAVE_SLOWDOWNS = ("hardware-thermal", "power-brake")  # these halve the clocks, or worse
-MILD_XIDS = {63, 92}
+PINNED = "its power cap pins it at its lowest clock"
 APPLICATION_XIDS = {13, 31, 43, 45, 68, 109}
-CALL_AN_ADMINISTRATOR = step(
-    "Use another GPU. An administrator should read the kernel's log, then reset the card or reboot:", KERNEL_LOG
-)
+READ_THE_LOG = step("Use another GPU. An administrator should first read the kernel's log:", KERNEL_LOG)
+REMEDIES: dict[Remedy, str] = {
+    "replace": "Move work off it, and ask for the card to be replaced: a reset will not mend it.",
+    "reboot": steps(READ_THE_LOG, "Only a reboot brings it back. That ends the jobs on all GPUs, so agree on a time."),
+    "drain": steps(READ_THE_LOG, "Let the jobs that span several GPUs end. The driver then says what else it needs."),
+    "restart-job": step(
+        "Restart only the job that met it. Other jobs and the card can go on. The kernel's log has its pid:", KERNEL_LOG
+    ),
+}
+
+
+def _remedy(remedy: Remedy, gpu: Gpu) -> str:
+    return REMEDIES.get(remedy) or steps(
+        READ_THE_LOG,
+        step(
+            "A reset fails while anything has the GPU open. Let its jobs end, and stop all monitors: gputop itself, "
+            "`gputop serve`, `gputop record`, nvidia-smi and dcgm-exporter. Then reset this one card:",
+            f"sudo nvidia-smi --gpu-reset -i {smi_id(gpu)}",
+        ),
+        "If that does not help, the machine needs a reboot.",
+    )
 
 
 @rule("gpu-lost")
@@ -30,16 +49,17 @@ def gpu_lost(snapshot: Snapshot, history: History, limits: Limits) -> Iterator[F
         if gpu.state == "lost":
             reason = gpu.unavailable.get("processes", "gpu-lost")
             closed = reason == "no-permission"
+            state = "asks for a reset" if gpu.recovery_action == "reset" else "counts it, but cannot reach it"
             yield Finding(
                 id=gpu_lost.id,
                 severity="warning" if closed else "critical",
                 confidence="certain",
                 gpus=(gpu.index,),
-                summary=f"GPU {gpu.index} is lost: the driver counts it, but cannot reach it.",
+                summary=f"GPU {gpu.index} is lost: the driver {state}.",
                 evidence=(f"The driver's answer is {reason}.", *_identity(gpu)),
                 fix=step("Use another GPU, or ask for access to this one:", "ls -l /dev/nvidia*")
                 if closed
-                else CALL_AN_ADMINISTRATOR,
+                else _remedy("reset", gpu),
             )
 
 
@@ -54,7 +74,7 @@ def gpu_unresponsive(snapshot: Snapshot, history: History, limits: Limits) -> It
                 gpus=(gpu.index,),
                 summary=f"GPU {gpu.index} is unresponsive: a question to the driver about it has had no answer.",
                 evidence=("It has been silent for longer than --timeout. Jobs on it may hang too.", *_identity(gpu)),
-                fix=CALL_AN_ADMINISTRATOR,
+                fix=_remedy("reset", gpu),
             )
 
 
@@ -67,54 +87,63 @@ def _identity(gpu: Gpu) -> Iterator[str]:
 def hardware_error(snapshot: Snapshot, history: History, limits: Limits) -> Iterator[Finding]:
     """Corrected errors are routine, and most Xids are a program's own fault."""
     for gpu in snapshot.gpus:
-        if not (faults := list(hardware_faults(gpu))):
+        faults = hardware_faults(gpu)
+        if not faults or (gpu.state == "lost" and faults == [RECOVERIES["reset"]]):  # gpu-lost says that
             continue
-        xids = set(gpu.xids or ())
-        is_grave = gpu.row_remap_failed or gpu.ecc_uncorrected_errors or (xids - MILD_XIDS) & HARDWARE_XIDS.keys()
+        worst = faults[0]
         others = [
             f"Xid {xid} was seen too, which points to a program and not to the card."
-            for xid in sorted(xids & APPLICATION_XIDS)
+            for xid in sorted(APPLICATION_XIDS.intersection(gpu.xids or ()))
         ]
-        replace = "Move work off it, and ask for the card to be replaced: a reset will not mend it."
         yield Finding(
             id=hardware_error.id,
-            severity="critical" if is_grave else "warning",
-            confidence="certain",
+            severity="critical" if worst.is_grave and not worst.is_past else "warning",
+            confidence="possible" if worst.is_past else "certain",
             gpus=(gpu.index,),
-            summary=f"GPU {gpu.index} has a hardware error: {faults[0]}.",
-            evidence=(
-                f"The driver reports: {'; '.join(faults)}.",
-                "Results computed on it may be wrong." if is_grave else "New work is safe meanwhile.",
-                *others,
-            ),
-            fix=replace if gpu.row_remap_failed else CALL_AN_ADMINISTRATOR,
+            summary=f"GPU {gpu.index} {'once had' if worst.is_past else 'has'} a hardware error: {worst.text}.",
+            evidence=(f"The driver reports: {'; '.join(f.text for f in faults)}.", _consequence(worst, gpu), *others),
+            fix=step("See on its host when that was, and whether it is still so:", KERNEL_LOG, "gputop doctor")
+            if worst.is_past
+            else _remedy(worst.remedy, gpu),
         )
+
+
+def _consequence(fault: Fault, gpu: Gpu) -> str:
+    if fault.is_past:
+        age = "is over an hour old" if gpu.xids_age == "over-an-hour" else "has no date"
+        return f"dcgm-exporter keeps its last Xid for ever. This one {age}, and may have been mended since."
+    if fault.remedy == "restart-job":
+        return "The driver has ended the work that met it, and nothing else is harmed."
+    return "Results computed on it may be wrong." if fault.is_grave else "The work that runs on it is safe meanwhile."
 
 
 @rule("throttling", word="slowed", rounds=(3, 6))
 def throttling(snapshot: Snapshot, history: History, limits: Limits) -> Iterator[Finding]:
-    """The power cap is left out: to reach it at full load is normal."""
+    """To reach the power cap at full load is normal, and is left out."""
     for gpu in snapshot.gpus:
         reasons = [reason for reason in SLOWDOWNS if reason in (gpu.clock_event_reasons or ())]
         is_grave = bool(reasons) and reasons[0] in GRAVE_SLOWDOWNS
         is_idle = gpu.load_percent is not None and gpu.load_percent < BUSY_PERCENT
-        if not reasons or (is_idle and not is_grave):  # laptops report heat whenever they idle
+        is_pinned = gpu.load_percent is not None and is_pinned_by_power_cap(gpu)
+        if not (reasons or is_pinned) or (is_idle and not is_grave):  # laptops report heat whenever they idle
             continue
-        by_heat = any(reason.endswith("thermal") for reason in reasons)
         yield Finding(
             id=throttling.id,
             severity="critical" if is_grave else "warning",
             confidence="certain" if is_grave else "likely",
             gpus=(gpu.index,),
-            summary=f"GPU {gpu.index} is slowed down, because {SLOWDOWNS[reasons[0]]}.",
-            evidence=(f"The driver's reasons are {listed(reasons)}.", *_vital_signs(gpu)),
-            fix=step(
-                "Have its fans, filters and airflow checked. Meanwhile root can lower its power limit. See:"
-                if by_heat
-                else "Have its power supply, cables and cooling checked. These are its readings and limits:",
-                f"nvidia-smi -i {gpu.index} -q -d POWER,TEMPERATURE",
-            ),
+            summary=f"GPU {gpu.index} is slowed down, because {SLOWDOWNS[reasons[0]] if reasons else PINNED}.",
+            evidence=(f"The driver's reasons are {listed(reasons or ['power-cap'])}.", *_vital_signs(gpu)),
+            fix=step(_what_to_check(reasons), f"nvidia-smi -i {gpu.index} -q -d POWER,TEMPERATURE"),
         )
+
+
+def _what_to_check(reasons: list[str]) -> str:
+    if not reasons:
+        return "Its limit is far too low, or its power sensor is stuck, which switching the machine off may mend. See:"
+    if any(reason.endswith("thermal") for reason in reasons):
+        return "Have its fans, filters and airflow checked. Meanwhile root can lower its power limit. See:"
+    return "Have its power supply, cables and cooling checked. These are its readings and limits:"
 
 
 def _vital_signs(gpu: Gpu) -> Iterator[str]:
@@ -122,3 +151,5 @@ def _vital_signs(gpu: Gpu) -> Iterator[str]:
         yield f"Its clock is {gpu.sm_clock_mhz} MHz, and could be {gpu.sm_clock_max_mhz} MHz."
     if gpu.temperature_celsius is not None:
         yield f"Its temperature is {gpu.temperature_celsius:.0f} °C."
+    if gpu.power_watts is not None and gpu.power_limit_watts:
+        yield f"Its sensor reads {gpu.power_watts:.0f} W, and its limit is {gpu.power_limit_watts:.0f} W."

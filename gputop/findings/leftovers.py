@@ -6,10 +6,10 @@ from gputop.base.text import listed
 from gputop.base.units import mebibytes
 from gputop.findings.pools import Holding, about, holdings, sizes_text, where_held, whose
 from gputop.findings.rule import Limits, rule
-from gputop.findings.wording import go_on, step, steps, who
+from gputop.findings.wording import end_them, go_on, step, steps, who
 from gputop.history import History
 from gputop.model import Finding, Process, Snapshot
-from gputop.model.availability import has_system_managed_memory, unexplained_bytes
+from gputop.model.availability import unexplained_bytes
 
 MOST_NAMED = 8
 ASK_ROOT = step("On the host, root can list every holder:", "sudo fuser -v /dev/nvidia*")
@@ -33,7 +33,9 @@ def orphaned_memory(snapshot: Snapshot, history: History, limits: Limits) -> Ite
                 "A child that a job forked, such as a loader's worker, keeps the job's memory for as long as it lives.",
                 f"Its workers live on: {_named(its_own)}." if its_own else _about_suspects(suspects),
             ),
-            fix=step("End the workers that it left:", _kill(its_own)) if its_own else _find_the_holder(suspects),
+            fix=end_them(its_own, snapshot, "If these are the workers that it left, end them")
+            if its_own
+            else _find_the_holder(suspects),
         )
 
 
@@ -45,7 +47,7 @@ def _was_worker_of(suspect: Process, dead: Process) -> bool:
 @rule("unattributed-memory", word="unseen", rounds=(2, 2))
 def unattributed_memory(snapshot: Snapshot, history: History, limits: Limits) -> Iterator[Finding]:
     for gpu in snapshot.gpus:
-        if (size := unexplained_bytes(gpu)) and not has_system_managed_memory(gpu):
+        if size := unexplained_bytes(gpu):
             used, suspects = gpu.memory_used_bytes or 0, _suspects(snapshot)
             yield Finding(
                 id=unattributed_memory.id,
@@ -83,10 +85,6 @@ def _find_the_holder(suspects: Sequence[Process]) -> str:
         return ASK_ROOT
     pids = ",".join(str(process.pid) for process in suspects)
     return steps(step("See which suspect is a leftover, and end that one with `kill`:", f"ps -f -p {pids}"), ASK_ROOT)
-
-
-def _kill(processes: Sequence[Process]) -> str:
-    return f"kill {' '.join(str(process.pid) for process in processes)}"
 
 
 @rule("job-stopped", word="stopped", rounds=(2, 1))

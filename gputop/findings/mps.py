@@ -1,6 +1,6 @@
 """MPS on cards older than Volta."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from gputop.base.text import listed
 from gputop.findings.rule import Limits, rule
@@ -8,10 +8,23 @@ from gputop.findings.wording import gpus_text, step, steps
 from gputop.history import History
 from gputop.model import Finding, Gpu, Snapshot
 
-STOP_MPS = steps(
-    step("To run TensorFlow there, have the daemon's owner stop MPS:", "echo quit | nvidia-cuda-mps-control"),
-    step("If jobs are to share the card, root must also end its exclusive mode:", "sudo nvidia-smi -c DEFAULT"),
-)
+
+def stop_mps(gpus: Sequence[Gpu]) -> str:
+    """The daemon serves all its GPUs, and only those in exclusive mode need a change."""
+    exclusive = ",".join(str(gpu.index) for gpu in gpus if gpu.compute_mode != "default")
+    return steps(
+        step("Run TensorFlow on a GPU without MPS, or first see who depends on it:", "gputop --once"),
+        step(
+            "Once its clients on all GPUs are done, the daemon's owner can stop it:",
+            "echo quit | nvidia-cuda-mps-control",
+        ),
+        step(
+            "If jobs are to share the card, root must also end its exclusive mode:",
+            f"sudo nvidia-smi -i {exclusive} -c DEFAULT",
+        )
+        if exclusive
+        else None,
+    )
 
 
 def under_old_mps(snapshot: Snapshot) -> list[Gpu]:
@@ -35,5 +48,5 @@ def mps_pre_volta(snapshot: Snapshot, history: History, limits: Limits) -> Itera
                 "TensorFlow needs stream callbacks, which MPS lacks before Volta, so it falls back to the CPU.",
                 "All clients work through the server's one context, which is charged with their memory and time.",
             ),
-            fix=STOP_MPS,
+            fix=stop_mps(gpus),
         )

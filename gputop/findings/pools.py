@@ -7,7 +7,7 @@ from gputop.base.text import listed
 from gputop.base.units import mebibytes
 from gputop.findings.wording import gpus_text, who_all
 from gputop.model import Gpu, MigDevice, Process, Snapshot
-from gputop.model.availability import Place, places_of
+from gputop.model.availability import Place, memories_of
 
 MOST_LISTED = 4
 
@@ -38,7 +38,7 @@ class Holding(NamedTuple):
 
 def pools(snapshot: Snapshot) -> Iterator[Pool]:
     """Those whose size is known."""
-    for place in places_of(snapshot.gpus):
+    for place in memories_of(snapshot.gpus):
         total, free = place.device.memory_total_bytes, place.device.memory_free_bytes
         if total and free is not None:
             yield Pool(place.gpu, place.mig, total, free, place.processes)

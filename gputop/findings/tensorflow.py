@@ -18,8 +18,9 @@ KERNELS = 512 * MIB  # loaded after the claim, out of the headroom
 HEAD_START = timedelta(seconds=2)  # TensorFlow takes longer than this to reach the GPU
 GROWTH = "TF_FORCE_GPU_ALLOW_GROWTH"
 LIMITING_OPTION = re.compile(
-    r"--[\w-]*(?:(?:gpu|mem|memory)[_-]frac(?:tion)?|gpu[_-]mem(?:ory)?[_-]limit)[= ](?!(?:[01]|[01]\.0*)(?: |$))"
-    r"|--(?!no)[\w-]*(?:allow|memory)[_-]growth(?![= ](?i:false|0))"
+    r"(?<!\S)--[\w-]*(?:(?:gpu|mem|memory)[_-]frac(?:tion)?|gpu[_-]mem(?:ory)?[_-]limit)"
+    r"[= ](?!(?:[01]|[01]\.0*)(?: |$))"
+    r"|(?<!\S)--(?!no)[\w-]*(?:allow|memory)[_-]growth(?![= ](?i:false|0))"
 )
 OTHER_FRAMEWORK = re.compile(r"torch|jax|flax|vllm|sglang|deepspeed|accelerate|lightning|llama", re.IGNORECASE)
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 from gputop.base.units import DAY, GIB, MIB, MINUTE, duration_text, mebibytes
 from gputop.findings.pools import Holding, about, holdings, sizes_text, where_held, whose
 from gputop.findings.rule import Limits, rule
-from gputop.findings.wording import step, steps, who
+from gputop.findings.wording import end_them, step, steps, who
 from gputop.history import History
 from gputop.model import Finding, Job, Process, Snapshot
 from gputop.model.availability import is_occupant
@@ -31,7 +31,7 @@ def idle_holder(snapshot: Snapshot, history: History, limits: Limits) -> Iterato
             **about(held),
             summary=f"{whose(held)} holds {sizes_text(held)} of {where_held(held)} and has run nothing for {idle_for}.",
             evidence=(f"The readings of the last {idle_for} gave it none of the GPU's time, or a blip.", *cpu),
-            fix=_idle_fix(job),
+            fix=_idle_fix(job, snapshot),
         )
 
 
@@ -56,12 +56,12 @@ def idle_holdings(snapshot: Snapshot, history: History, limits: Limits) -> list[
     return holdings(snapshot, is_idle) if idle_jobs else []
 
 
-def _idle_fix(job: Job) -> str:
+def _idle_fix(job: Job, snapshot: Snapshot) -> str:
     return steps(
         "If the notebook is done, shut its kernel down: closing the tab frees nothing."
         if job.lead.is_notebook
         else None,
-        step("If its owner no longer needs it, end it:", f"kill {' '.join(map(str, job.pids))}"),
+        end_them(job.processes, snapshot, "If its owner no longer needs it, end it"),
     )
 
 

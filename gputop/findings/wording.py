@@ -1,10 +1,11 @@
 """Phrases that several rules share."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from gputop.base.text import clip, listed, printable
-from gputop.model import Claimant, Job, Process
+from gputop.model import Claimant, Gpu, Job, Process, Snapshot
 
 CODE_INDENT = "    "
 
@@ -40,6 +41,11 @@ def gpus_text(indices: Sequence[int]) -> str:
     return f"GPU{'s' if len(indices) > 1 else ''} {listed(indices)}"
 
 
+def smi_id(gpu: Gpu) -> str:
+    """For nvidia-smi's -i. An index may mean another card to root than to someone in a job or a container."""
+    return gpu.uuid if gpu.uuid and re.fullmatch(r"GPU-[0-9a-f-]{36}", gpu.uuid) else str(gpu.index)
+
+
 def step(advice: str, *code: str) -> str:
     """One part of a fix: what to do, then the lines to paste."""
     return "\n".join([advice, *(CODE_INDENT + line for line in code)])
@@ -47,6 +53,17 @@ def step(advice: str, *code: str) -> str:
 
 def steps(*parts: str | None) -> str:
     return "\n".join(filter(None, parts))
+
+
+def end_them(processes: Sequence[Process], snapshot: Snapshot, advice: str) -> str:
+    """A pid of another namespace is someone else's here. So is any pid on another host, or much later."""
+    if any(process.start_time is None for process in processes):
+        return "Its pid cannot be seen from here. Run gputop on the host itself to find its owner."
+    pids = [str(process.pid) for process in processes]
+    return steps(
+        step(f"On {quoted(snapshot.host)}, see whose it is:", f"ps -f -p {','.join(pids)}"),
+        step(f"{advice}:", f"kill {' '.join(pids)}"),
+    )
 
 
 def go_on(job: Job) -> str:

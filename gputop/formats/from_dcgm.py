@@ -52,7 +52,7 @@ METRICS: dict[str, tuple[str, Callable[[float], Any]]] = {
     "DCGM_FI_PROF_NVLINK_RX_BYTES": ("nvlink_received_bytes_per_second", round),
     "DCGM_FI_DEV_XID_ERRORS": ("xids", lambda last: (round(last),) if last else ()),
 }
-ALWAYS_THERE = "DCGM_FI_DEV_FB_USED"
+ALWAYS_THERE, XID = "DCGM_FI_DEV_FB_USED", "DCGM_FI_DEV_XID_ERRORS"
 
 
 class DcgmHost:
@@ -62,6 +62,7 @@ class DcgmHost:
         self._name = name
         self._driver_version: str | None = None
         self._gpus: defaultdict[int, Values] = defaultdict(dict)
+        self._earlier_xids: dict[int, int] = {}
         self._migs: defaultdict[int, defaultdict[int, Values]] = defaultdict(lambda: defaultdict(dict))
 
     def add(self, series: Series) -> None:
@@ -79,6 +80,15 @@ class DcgmHost:
         if 0 <= series.value < BLANK_FLOAT and not BLANK_INTEGER <= series.value < 2**31:
             values[field] = convert(series.value)
 
+    @property
+    def has_xids(self) -> bool:
+        return any(values.get("xids") for values in self._gpus.values())
+
+    def date_xid(self, an_hour_ago: Series) -> None:
+        """It keeps its last Xid for ever, so only a change tells that one is recent."""
+        if (index := whole(an_hour_ago.labels.get("gpu"))) is not None and an_hour_ago.name == XID:
+            self._earlier_xids[index] = round(an_hour_ago.value)
+
     def snapshot(self) -> Snapshot:
         gpus = tuple(self._gpu(index) for index in sorted(self._gpus))
         return Snapshot(time=now(), host=self._name, driver_version=self._driver_version, gpus=gpus)
@@ -93,6 +103,9 @@ class DcgmHost:
             for number, (instance, values) in enumerate(sorted(self._migs[index].items()))
         )
         values = dict(_with_total(self._gpus[index]))
+        if xids := values.get("xids"):
+            earlier = self._earlier_xids.get(index)
+            values["xids_age"] = "unknown" if earlier is None else "over-an-hour" if earlier in xids else "recent"
         counters = {name: values.pop(name) for name in declared(Activity) if name in values}
         return partial_gpu(index=index, mig_devices=migs, activity=Activity(**counters) if counters else None, **values)
 

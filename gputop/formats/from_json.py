@@ -4,15 +4,18 @@ import json
 import math
 import re
 from datetime import datetime, timezone
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 
+from gputop.base.secrets import masked
 from gputop.base.text import clip
-from gputop.formats import DEEPEST_NESTING, Unreadable, check_gpu_count
+from gputop.formats import DEEPEST_NESTING, MOST_RECORDS, MOST_VALUES, Unreadable, check_gpu_count, check_parts
 from gputop.model import SCHEMA, Snapshot
 
 LARGEST_NUMBER = 2**64
+LONGEST_COMMAND = 1 << 15
 TIME_KEYS = {"time", "start_time", "since"}
 YEARS = range(1970, 9000)
 TOO_DEEP = f"a document in it is nested more than {DEEPEST_NESTING} deep"
@@ -23,6 +26,8 @@ ESCAPE = re.compile(r"\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.", re.IGNORECAS
 
 def parse_snapshot(data: bytes) -> tuple[Snapshot, dict[str, Any]]:
     """The snapshot, and the document as it was recorded."""
+    check_parts(data, b",\\", MOST_VALUES)
+    check_parts(data, b"[{", MOST_RECORDS)
     text = ESCAPE.sub(lambda escape: "?" if escape[1] else escape[0], data.decode(errors="replace").lstrip())
     document = _decode(text, _AS_RECORDED)
     _check(document)
@@ -60,11 +65,19 @@ def _check(document: dict[str, Any]) -> None:
     raise Unreadable(TOO_DEEP)
 
 
-def _with_times(record: dict[str, Any]) -> dict[str, Any]:
+def _for_the_model(record: dict[str, Any]) -> dict[str, Any]:
     """A time with no zone is taken for UTC. The keys of a later release are passed over, whatever they hold."""
+    if type(command := record.get("command")) is str:
+        record["command"] = _without_secrets(command[:LONGEST_COMMAND])
     for key in TIME_KEYS.intersection(record):
         record[key] = record[key] and _time(record[key])
     return record
+
+
+@lru_cache(maxsize=1024)
+def _without_secrets(command: str) -> str:
+    """An older gputop knew fewer of them."""
+    return masked([command])
 
 
 def _time(text: Any) -> datetime | str:
@@ -86,5 +99,5 @@ def _bounded(text: str) -> int | None:
 
 _AS_RECORDED = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
 _FOR_THE_MODEL = json.JSONDecoder(
-    parse_float=_finite, parse_constant=_finite, parse_int=_bounded, object_hook=_with_times
+    parse_float=_finite, parse_constant=_finite, parse_int=_bounded, object_hook=_for_the_model
 )

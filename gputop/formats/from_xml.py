@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 from gputop.base import commands
 from gputop.base.secrets import masked
 from gputop.base.units import MIB
-from gputop.formats import DEEPEST_NESTING, Unreadable, check_gpu_count
+from gputop.formats import DEEPEST_NESTING, MOST_VALUES, Unreadable, check_gpu_count, check_parts
 from gputop.formats.recordings.frames import XML_END
 from gputop.model import Context, Gpu, MigDevice, Process, Snapshot
 from gputop.model.partial import partial_gpu
@@ -18,7 +18,7 @@ from gputop.model.partial import partial_gpu
 MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 NO_VALUE = re.compile(r"N/A|\[.*|.*(?:Not Supported|Permissions|Error|GPU is lost|requires reset|deprecated)|Timeout")
 # nvidia-smi passes control characters and ampersands through. No entity but XML's own five is ever expanded.
-NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+NOT_XML = dict.fromkeys({*range(32), 0xFFFE, 0xFFFF} - set(b"\t\n\r"), "?")
 BARE_AMPERSAND = re.compile(r"&(?!(?:amp|lt|gt|quot|apos|#\d{2,6}|#x[0-9A-Fa-f]{2,5});)")
 FEED_LETTERS = 1 << 14
 POWER, LINK = ("gpu_power_readings", "power_readings"), "pci/pci_gpu_link_info"
@@ -32,6 +32,16 @@ CLOCK_EVENTS = {
     "hw_thermal_slowdown": "hardware-thermal",
     "hw_power_brake_slowdown": "power-brake",
     "display_clocks_setting": "display-clock",
+}
+RECOVERY_ACTIONS = {
+    "none": "none", "reset": "reset", "gpu reset": "reset", "reboot": "reboot", "node reboot": "reboot",
+    "drain p2p": "drain-p2p", "drain and reset": "drain-and-reset",
+}  # fmt: skip
+# Before there was a recovery action, and where a card answers nothing else.
+CALLS_FOR_RECOVERY = {
+    ("gpu_reset_status/reset_required", "Yes"): "reset",
+    ("gpu_reset_status/drain_and_reset_recommended", "Yes"): "drain-and-reset",
+    ("fb_memory_usage/used", "GPU requires reset"): "reset",
 }
 CONTEXTS: dict[str, Context] = {"C": "compute", "G": "graphics", "M": "mps"}
 
@@ -87,6 +97,7 @@ GPU_READINGS: Readings = MEMORY | {
     "row_remap_pending": (_is_on, "remapped_rows/remapped_row_pending"),
     "row_remap_failed": (_is_on, "remapped_rows/remapped_row_failure"),
     "page_retirement_pending": (_is_on, "retired_pages/pending_retirement retired_pages/pending_blacklist"),
+    "recovery_action": (lambda text: RECOVERY_ACTIONS.get(text.lower().replace("_", " ")), "gpu_recovery_action"),
     "mig_enabled": (_is_on, "mig_mode/current_mig"),
 }
 
@@ -107,8 +118,9 @@ def snapshot_of(data: bytes, host: str, otherwise_at: datetime) -> Snapshot:
 
 
 def _parse(data: bytes) -> Element:
+    check_parts(data, b"<=&", MOST_VALUES)
     text = b"".join(data.partition(XML_END)[:2]).decode(errors="replace")
-    text = BARE_AMPERSAND.sub("&amp;", NOT_XML.sub("?", text))
+    text = BARE_AMPERSAND.sub("&amp;", text.translate(NOT_XML))
     parser: XMLPullParser[Element] = XMLPullParser(["start", "end"])
     depth = 0
     with suppress(ParseError):
@@ -145,6 +157,9 @@ def _gpu(index: int, element: Element) -> Gpu:
     values = _values(element, GPU_READINGS)
     if re.fullmatch(r"[0-9A-Fa-f:.]{7,16}", bus_id := element.get("id", "")):
         values.setdefault("bus_id", bus_id)
+    for (path, text), action in CALLS_FOR_RECOVERY.items():
+        if (element.findtext(path) or "").strip() == text:
+            values["recovery_action"] = values.get("recovery_action") or action
     states = {"GPU is lost": "lost", "GPU requires reset": "lost", "Timeout": "unresponsive"}
     migs = tuple(_mig(mig, values.get("uuid")) for mig in element.findall("mig_devices/mig_device"))
     listing = element.find("processes")
@@ -188,7 +203,7 @@ def _ecc_errors(gpu: Element, old_path: str, word: str) -> int | None:
 def _processes(gpu: Element, migs: tuple[MigDevice, ...]) -> tuple[Process, ...]:
     rows = {_whole(_text(row, "pid") or ""): row for row in gpu.findall("processes/process_info")}
     lines = {pid: masked([text]) for pid, row in rows.items() if (text := _text(row, "process_name"))}
-    names = {pid: commands.job_name([command]) for pid, command in lines.items()}
+    names = {pid: commands.program_name(command) for pid, command in lines.items()}
     server = next((pid for pid, name in names.items() if name == commands.MPS_SERVER), None)
     mig_uuids = {(mig.gpu_instance_id, mig.compute_instance_id): mig.uuid for mig in migs}
 

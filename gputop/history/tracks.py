@@ -111,7 +111,7 @@ class Tick(NamedTuple):
 
 
 def _can_be_trusted(gpu: Gpu, process: Process) -> bool:
-    """MPS muddles who works, and a busy GPU with no busy process has samples that cannot be trusted."""
-    if process.mps_role or not process.computes or gpu.reading_age_seconds:
+    """MPS and video muddle who works, and a busy GPU with no busy process has samples that cannot be trusted."""
+    if process.mps_role or not process.computes or gpu.reading_age_seconds or gpu.works_on_video:
         return False
     return not has_unexplained_work(gpu)

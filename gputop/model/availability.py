@@ -1,12 +1,12 @@
-"""Whether a GPU is sound, and whether it is free."""
+"""Whether a GPU is free."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from gputop.base.text import counted
 from gputop.base.units import GIB, MIB, size_text
 from gputop.model import NOT_IN_SOURCE, Claimant, Gpu, MigDevice, Process
+from gputop.model.health import disabling_fault
 
 BUSY_PERCENT = 10
 NEAR_FULL_SHARE = 0.03
@@ -14,41 +14,12 @@ SMALLEST_CONTEXT = 100 * MIB
 LEAST_UNEXPLAINED, LEAST_UNEXPLAINED_SHARE = GIB, 0.02  # before 510, the driver's own reserve counts as used
 # Parts of a desktop that have a compute context too, for video.
 DESKTOP = ("gnome-remote-desktop", "gnome-shell", "kwin_", "Xorg", "Xwayland", "snapd-desktop", "xdg-desktop-portal")
-HARDWARE_XIDS = {
-    48: "a memory error that ECC could not mend",
-    63: "a faulty part of memory was retired",
-    64: "a faulty part of memory could not be retired",
-    74: "an NVLink fault",
-    79: "it fell off the bus",
-    92: "many single-bit memory errors",
-    94: "a contained memory error",
-    95: "an uncontained memory error",
-    119: "its firmware timed out",
-    120: "its firmware failed",
-    154: "it needs recovery",
-}
-
-
-def hardware_faults(gpu: Gpu) -> Iterator[str]:
-    """The worst first."""
-    if gpu.row_remap_failed:
-        yield "a faulty row of memory could not be remapped"
-    if gpu.ecc_uncorrected_errors:
-        yield f"{counted(gpu.ecc_uncorrected_errors, 'memory error')} that ECC could not mend"
-    yield from (f"Xid {xid}, {HARDWARE_XIDS[xid]}" for xid in gpu.xids or () if xid in HARDWARE_XIDS)
-    if gpu.row_remap_pending or gpu.page_retirement_pending:
-        yield "faulty memory waits for a reset to be set aside"
-
-
-def is_out_of_service(gpu: Gpu) -> bool:
-    """Whether it needs an administrator before it can take work."""
-    return gpu.state == "lost" or gpu.compute_mode == "prohibited" or any(hardware_faults(gpu))
 
 
 def unexplained_bytes(gpu: Gpu) -> int:
     """The memory that no visible process holds, if it is too much to be the driver's overhead, and else 0."""
     size = gpu.memory_unattributed_bytes or 0
-    return size if _is_large(size, gpu.memory_total_bytes) else 0
+    return size if _is_large(size, gpu.memory_total_bytes) and not has_system_managed_memory(gpu) else 0
 
 
 def has_system_managed_memory(gpu: Gpu) -> bool:
@@ -87,12 +58,21 @@ class Place(NamedTuple):
         return f"GPU {self.gpu.index}{part}"
 
     @property
+    def mig_uuids(self) -> list[str | None]:
+        """Of the MIG devices that share its memory, itself included: the compute instances of one GPU instance."""
+        instance = self.mig and self.mig.gpu_instance_id
+        siblings = (mig for mig in self.gpu.mig_devices if instance is not None and mig.gpu_instance_id == instance)
+        return [mig.uuid for mig in siblings] or ([self.mig.uuid] if self.mig else [])
+
+    @property
     def processes(self) -> tuple[Process, ...]:
-        return tuple(p for p in self.gpu.processes or () if not self.mig or p.mig_uuid == self.mig.uuid)
+        """Those that use its memory."""
+        uuids = self.mig_uuids
+        return tuple(p for p in self.gpu.processes or () if not self.mig or p.mig_uuid in uuids)
 
     @property
     def claims(self) -> list[Claimant]:
-        return [claim for claim in self.gpu.claims if not self.mig or claim.mig_uuid in (None, self.mig.uuid)]
+        return [claim for claim in self.gpu.claims if not self.mig or claim.mig_uuid in (None, *self.mig_uuids)]
 
     @property
     def capacity(self) -> int | None:
@@ -105,7 +85,17 @@ class Place(NamedTuple):
         """What is free, less what claims may still take."""
         promised = sum(max((claim.memory_bytes or 0) - claim.taken_bytes, 0) for claim in self.claims)
         free = self.device.memory_free_bytes
-        return None if free is None else max(free - promised, 0)
+        return None if free is None else max(free + self.system_bytes - promised, 0)
+
+    @property
+    def unowned_bytes(self) -> int:
+        return (self.device.memory_used_bytes or 0) - sum(p.gpu_memory_bytes or 0 for p in self.processes)
+
+    @property
+    def system_bytes(self) -> int:
+        """What the OS keeps in it, and gives up when a job needs it."""
+        is_known = all(process.gpu_memory_bytes is not None for process in self.processes)
+        return max(self.unowned_bytes, 0) if is_known and has_system_managed_memory(self.gpu) else 0
 
     @property
     def is_near_full(self) -> bool:
@@ -120,6 +110,11 @@ class Place(NamedTuple):
 def places_of(gpus: Iterable[Gpu]) -> list[Place]:
     """MIG devices stand in for their parent."""
     return [Place(gpu, mig) for gpu in gpus for mig in gpu.mig_devices or (None,)]
+
+
+def memories_of(gpus: Iterable[Gpu]) -> list[Place]:
+    """One place for each memory, since MIG devices can share theirs."""
+    return [place for place in places_of(gpus) if not place.mig or place.mig.uuid == place.mig_uuids[0]]
 
 
 def obstacle(place: Place, size: int | None = None) -> str | None:
@@ -150,8 +145,8 @@ def _unsoundness(place: Place) -> str | None:
     # Unified memory has no figures of its own, and is none the worse for it.
     if place.capacity is None and (place.mig or gpu.unavailable.get("memory_free_bytes") != "not-supported"):
         return "its memory cannot be read"
-    if fault := next(hardware_faults(gpu), None):
-        return f"it has a hardware error: {fault}"
+    if fault := disabling_fault(gpu):
+        return f"it has a hardware error: {fault.text}"
     if gpu.compute_mode == "prohibited":
         return "compute is prohibited on it"
     return "it is in MIG mode" if gpu.mig_enabled and not place.mig else None
@@ -160,7 +155,7 @@ def _unsoundness(place: Place) -> str | None:
 def _occupation(place: Place) -> str | None:
     if any(map(is_occupant, place.processes)):
         return "it is in use"
-    unowned = (place.device.memory_used_bytes or 0) - sum(p.gpu_memory_bytes or 0 for p in place.processes)
+    unowned = place.unowned_bytes - place.system_bytes
     if _is_large(unowned, place.device.memory_total_bytes):
         return f"{size_text(unowned)} are used by no visible process"
     return None

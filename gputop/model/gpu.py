@@ -27,7 +27,7 @@ from gputop.model.process import Process
 NOT_IN_SOURCE = "not-in-source"
 GENERATIONS = {
     "Kepler": 3, "Maxwell": 5, "Pascal": 6, "Volta": 7, "Turing": 7, "Ampere": 8, "Ada Lovelace": 8, "Hopper": 9,
-    "Blackwell": 10,
+    "Blackwell": 10, "Rubin": 10,
 }  # fmt: skip
 
 GpuState = Literal["ok", "lost", "unresponsive"]
@@ -122,7 +122,10 @@ class Gpu(Readings):
     row_remap_pending: bool | None = reading("Row remap pending", ANSWER, "Whether a faulty row of memory waits for a reset to be set aside.", "slow")
     row_remap_failed: bool | None = reading("Row remap failed", ANSWER, "Whether a faulty row of memory could not be set aside.", "slow")
     page_retirement_pending: bool | None = reading("Retirement pending", ANSWER, "Whether a faulty page waits for a reset to be set aside.", "slow")
+    recovery_action: str | None = reading("Recovery action", TEXT, "What the driver asks for after a fault: none, reset, reboot, drain-p2p or drain-and-reset.", "slow")
     xids: tuple[int, ...] | None = reading("Xid events", WORDS, "The driver's fault codes of the last hour, since gputop started.", "slow")
+    xids_age: Literal["recent", "unknown", "over-an-hour"] = "recent"
+    """It differs only with a source that keeps its last Xid for ever."""
     pcie_generation: int | None = reading("PCIe generation", LINK_SIZE, "The link's generation now. An idle card lowers it.", "slow")
     pcie_generation_max: int | None = reading("PCIe generation, top", LINK_SIZE, "The best generation of card and slot.", "fixed")
     pcie_width: int | None = reading("PCIe lanes", LINK_SIZE, "The link's lanes now.", "slow")
@@ -144,6 +147,11 @@ class Gpu(Readings):
     def load_percent(self) -> float | None:
         """The best figure for how busy it is. A single reading can miss work that comes in bursts."""
         return self.utilization_percent if self.busy_percent is None else self.busy_percent
+
+    @property
+    def works_on_video(self) -> bool:
+        """Utilization does not count that, and it may be the work of any of its processes."""
+        return bool(self.encoder_percent or self.decoder_percent)
 
     @property
     def lists_all_processes(self) -> bool:

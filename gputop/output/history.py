@@ -97,8 +97,8 @@ def _words(
     heading: str, priority: int, rows: Sequence[Row], words: Callable[[Row], str], most: int, ink: Ink = "plain"
 ) -> Column[Row]:
     """A column with nothing to say is left out."""
-    longest = max(map(text.width, set(map(words, rows))))
-    width = longest and min(max(longest, len(heading)), most)
+    needed = text.telling_width(set(map(words, rows)), most, max(most, 32) if heading == "USER" else most)
+    width = needed and max(needed, len(heading))
     return Column(heading, width, priority, lambda row, cells: [(text.clip_middle(words(row), cells), ink)])
 
 

@@ -1,4 +1,4 @@
-"""A whole cluster, from the metrics of gputop or of dcgm-exporter. Two queries a refresh, however large it is."""
+"""A whole cluster, from the metrics of gputop or of dcgm-exporter. Three queries at most, however large it is."""
 
 import re
 import threading
@@ -18,6 +18,7 @@ from gputop.sources.prometheus_api import PrometheusApi
 EVERYTHING = f'{{__name__=~"up|gputop_.+|{"|".join(from_dcgm.METRICS)}"}}'
 # When a target is down its series vanish, so its job must be known from those that it had.
 GPU_JOBS = f"count by (job) (count_over_time({to_metrics.UP}[1h]) or count_over_time({from_dcgm.ALWAYS_THERE}[1h]))"
+EARLIER_XIDS = f"{from_dcgm.XID} offset 1h"
 GPU_JOB_NAME = re.compile("gputop|dcgm|^(gpus?|nvidia)$", re.IGNORECASE)
 REST_FACTOR = 4  # a large cluster is asked less often, so that neither side is kept busy
 URL_FIX = "Give the URL of the Prometheus server itself, such as http://prometheus:9090, and not an exporter's."
@@ -68,6 +69,8 @@ class Prometheus(BackgroundSource):
                 down[instance] = series.labels.get("job", "")
         with suppress(Unreadable):  # the hosts that are up are worth showing without it
             self._gpu_jobs |= {series.labels.get("job") for series in self._api.query(GPU_JOBS)}
+        if any(host.has_xids for host in theirs.values()):
+            self._date_xids(theirs)
         samples = {
             instance: Sample(unreadable(instance, "Prometheus says that this target is down", DOWN_FIX), diagnosed=True)
             for instance, job in down.items()
@@ -76,6 +79,12 @@ class Prometheus(BackgroundSource):
         samples |= {instance: Sample(host.snapshot()) for instance, host in theirs.items()}
         samples |= {instance: Sample(host.snapshot(), diagnosed=True) for instance, host in ours.items()}
         return [samples[instance] for instance in sorted(samples, key=_naturally)]
+
+    def _date_xids(self, hosts: dict[str, DcgmHost]) -> None:
+        with suppress(Unreadable):
+            for series in self._api.query(EARLIER_XIDS):
+                if host := hosts.get(series.labels.get("instance", self._api.host)):
+                    host.date_xid(series)
 
 
 def _naturally(name: str) -> str:

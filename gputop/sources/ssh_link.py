@@ -16,6 +16,11 @@ from gputop.formats.recordings.frames import Frame, frames
 
 MARKER = b"gputop-runs:"
 KEPT_BYTES = 2000
+# What a user may have set for logging in, and would stop a command or its input. An older ssh knows only some.
+OVERRIDES = (
+    "IgnoreUnknown=*", "ControlMaster=no", "ClearAllForwardings=yes", "RemoteCommand=none", "StdinNull=no",
+    "SessionType=default", "ForkAfterAuthentication=no", "PermitLocalCommand=no",
+)  # fmt: skip
 REMOTE_SHARE = 0.6  # of our timeout, so that a GPU that hangs there is reported before we give the host up
 
 
@@ -45,8 +50,12 @@ class Link:
         self._complaint = self._last_words = b""
         self._closing = threading.Lock()
         seconds = math.ceil(timeout)
-        settings = ("BatchMode=yes", f"ConnectTimeout={seconds}", f"ServerAliveInterval={seconds}", "ControlMaster=no")
-        options = [word for setting in (*settings, "ClearAllForwardings=yes") for word in ("-o", setting)]
+        settings = (
+            "BatchMode=yes",
+            f"ConnectTimeout={seconds}",
+            f"ServerAliveInterval={seconds}",
+        )
+        options = [word for setting in (*settings, *OVERRIDES) for word in ("-o", setting)]
         try:
             self._ssh = subprocess.Popen(
                 ["ssh", "-T", "-x", *options, "--", host, remote_command(interval, timeout, use_gputop=use_gputop)],

@@ -93,7 +93,14 @@ class _Card(NamedTuple):
         if self.samples_fail or any(each.sm_percent is None or each.mps_role for each in processes):
             return Amounts(seconds, split, 0, 0, 0, *energy)
         percent = min(sum(process.sm_percent or 0 for process in processes), 100)
-        return Amounts(seconds, split, seconds, seconds * percent / 100, 0 if percent else split, *energy)
+        return Amounts(
+            seconds,
+            split,
+            seconds,
+            seconds * percent / 100,
+            0 if percent or self.gpu.works_on_video else split,
+            *energy,
+        )
 
 
 class _OpenJob:

@@ -142,3 +142,12 @@ def test_indices_for_those_who_need_them(machine, add_gpus, arguments, by_index)
     for name in "show", "deepspeed":
         machine.add_program(name, 'echo "$CUDA_VISIBLE_DEVICES" $CUDA_DEVICE_ORDER')
     assert machine.run("run", *arguments).stdout.split() == (["1", "PCI_BUS_ID"] if by_index else [free.uuid])
+
+
+def test_compute_instances_that_share_a_memory_do_not_promise_it_twice(machine, add_gpus):
+    [gpu] = add_gpus()
+    first, second = gpu.add_mig(), gpu.add_mig()
+    first.uuid, second.uuid = (f"MIG-{gpu.uuid[4:-1]}{n}" for n in (0, 1))
+    second.gpu_instance, second.compute_instance = first.gpu_instance, 1
+    assert given_to(machine.start("run", "--free", "6G", *HOLD))
+    assert [machine.run("pick", "--free", size).returncode for size in ("4G", "6G")] == [0, 75]

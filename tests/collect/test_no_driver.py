@@ -1,8 +1,12 @@
+import json
+import shutil
 from pathlib import Path
 
 import pynvml
 import pytest
 
+from tests.support.compiler import compiled
+from tests.support.machine import GPUTOP
 from tests.support.snapshots import findings
 
 INIT_ERRORS = {
@@ -81,3 +85,16 @@ def test_a_misbehaving_binding_costs_one_field(machine, sabotage):
     [gpu] = machine.snapshot()["gpus"]
 
     assert (gpu["state"], gpu["power_watts"], gpu["temperature_celsius"]) == ("ok", None, 57)
+
+
+def test_error_28_means_no_gpus(machine):
+    machine.driver.fail("nvmlInit", error=28)
+    assert findings(machine.snapshot(status=1), "no-gpus")
+
+
+def test_a_stub_is_named_and_its_banner_reaches_no_output(machine):
+    stub = compiled('int puts(const char *); int nvmlInit_v2(void) { puts("a stub"); return 9; }', "-shared", "-fPIC")
+    path = shutil.copy(stub, machine.home / "libnvidia-ml.so.1")
+    result = machine.run(program=["env", f"LD_LIBRARY_PATH={machine.home}", GPUTOP, "--once", "--json"])
+    [finding] = json.loads(result.stdout)["findings"]
+    assert (str(path) in finding["summary"], "modprobe" in finding["fix"], result.stderr) == (True, False, "")

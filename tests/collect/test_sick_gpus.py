@@ -1,6 +1,7 @@
 import pynvml
 import pytest
 
+from tests.support.nvml.devices import Sample
 from tests.support.snapshots import findings
 
 
@@ -71,3 +72,27 @@ def test_a_hung_gpu_is_asked_once_while_the_others_go_on(machine, cards):
         stream.until(lambda snapshot: snapshot["gpus"][1]["temperature_celsius"] == cards[1].temperature)
 
     assert len(machine.driver.calls(f"nvmlDeviceGetPowerUsage {cards[0].handle}")) == 1
+
+
+def test_a_gpu_that_the_driver_wants_reset_is_not_handed_out(machine):
+    field = pynvml.NVML_FI_DEV_GET_GPU_RECOVERY_ACTION, 0
+    _, sound = (machine.add_gpu(field_values={field: action}) for action in (1, 0))
+    snapshot = machine.snapshot()
+    assert [gpu["recovery_action"] for gpu in snapshot["gpus"]] == ["reset", "none"]
+    assert [finding["gpus"] for finding in findings(snapshot, "hardware-error")] == [[0]]
+    assert machine.run("pick").stdout.strip() == sound.uuid
+
+
+def test_a_gpu_whose_readings_all_ask_for_a_reset_keeps_its_name(machine):
+    card = machine.add_gpu()
+    card.fail("Memory", "Utilization", "Temperature", "Power", error=pynvml.NVML_ERROR_RESET_REQUIRED)
+    snapshot = machine.snapshot()
+    assert [(gpu["name"], gpu["uuid"]) for gpu in snapshot["gpus"]] == [(card.name, card.uuid)]
+    assert ["reset" in finding["summary"] for finding in snapshot["findings"]] == [True]
+
+
+def test_samples_under_other_pids_than_the_lists_prove_no_idleness(machine):
+    card = machine.add_gpu(utilization=90, raw_samples=[Sample(4_000_001, 90)], temperature=-1, architecture=13)
+    card.attach(machine.start_job())
+    [gpu] = machine.snapshot()["gpus"]
+    assert (gpu["processes"][0]["sm_percent"], gpu["temperature_celsius"], gpu["architecture"]) == (None, None, "Rubin")

@@ -4,6 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gputop.base.units import GIB
+from gputop.model.availability import Place, obstacle
 from gputop.monitor.steady import Steadiness
 from tests.support.models import findings, gpu, observe, process, snapshot
 
@@ -34,10 +36,37 @@ def test_throttling(reason, load, severities):
         ({"row_remap_pending": True}, ["warning"]),
         ({"xids": (13, 48)}, ["critical"]),
         ({"xids": (13, 31, 43)}, []),
+        ({"xids": (94,), "ecc_uncorrected_errors": 1}, ["warning"]),
+        ({"xids": (94, 95)}, ["critical"]),
+        ({"xids": (79,), "xids_age": "unknown"}, ["warning"]),
+        ({"xids": (154,), "recovery_action": "none"}, []),
+        ({"recovery_action": "reboot"}, ["critical"]),
     ],
 )
 def test_hardware_errors(readings, severities):
     assert [found.severity for found in findings("hardware-error", snapshot(gpu(**readings)))] == severities
+
+
+@pytest.mark.parametrize(
+    ("readings", "is_free"),
+    [
+        ({"xids": (94,)}, True),
+        ({"xids": (95,)}, False),
+        ({"xids": (79,), "xids_age": "over-an-hour"}, True),
+        ({"recovery_action": "drain-and-reset"}, False),
+        ({"other_mib": 30000}, False),
+        ({"other_mib": 30000, "name": "NVIDIA GH200 480GB"}, True),
+    ],
+)
+def test_what_keeps_new_work_off_a_gpu(readings, is_free):
+    place = Place(gpu(**readings))
+    assert (obstacle(place) is None, obstacle(place, 20 * GIB) is None) == (is_free, is_free)
+
+
+@pytest.mark.parametrize(("clock", "load", "fires"), [(210, 99, 1), (1200, 99, 0), (210, 0, 0)])
+def test_a_power_cap_that_pins_a_working_gpu_at_its_lowest_clock(clock, load, fires):
+    card = gpu(process(sm_percent=load), clock_event_reasons=("power-cap",), sm_clock_mhz=clock, sm_clock_max_mhz=2100)
+    assert len(findings("throttling", snapshot(card))) == fires
 
 
 @pytest.mark.parametrize(

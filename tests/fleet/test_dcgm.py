@@ -4,6 +4,8 @@ from contextlib import closing
 
 import pytest
 
+from gputop.formats.from_dcgm import XID, DcgmHost
+from gputop.formats.to_metrics import Series
 from tests.support.machine import Machine
 from tests.support.nvml.devices import MIB
 from tests.support.programs import required
@@ -40,6 +42,7 @@ PAGES = {
     "mig": mig_series(7, used=5000) + mig_series(11, used=12),
     "sparse": series({"FB_USED": 5, "GPU_TEMP": "NaN"}, UUID="", uuid="GPU-old"),
     "broken": series(READINGS | {"ROW_REMAP_FAILURE": 1}),
+    "xid": series(READINGS | {"XID_ERRORS": 79}),
     "odd": series(gpu="x") + series(READINGS | {"GPU_UTIL": "+Inf", "FB_FREE": -1}, modelName="A\x1b[2J"),
 }
 
@@ -112,3 +115,15 @@ def test_nonsense_spoils_only_itself(cluster):
     [gpu] = cluster["odd"]["gpus"]
 
     assert (gpu["utilization_percent"], gpu["memory_free_bytes"], gpu["temperature_celsius"]) == (None, None, 61)
+
+
+def test_an_xid_that_cannot_be_dated_is_only_possible(cluster):
+    assert [finding["confidence"] for finding in findings(cluster["xid"], "hardware-error")] == ["possible"]
+
+
+@pytest.mark.parametrize(("an_hour_ago", "age"), [(0, "recent"), (79, "over-an-hour")])
+def test_an_xid_is_dated_by_what_was_there_an_hour_ago(an_hour_ago, age):
+    host = DcgmHost("a")
+    host.add(Series(XID, {"gpu": "0"}, 79))
+    host.date_xid(Series(XID, {"gpu": "0"}, an_hour_ago))
+    assert host.snapshot().gpus[0].xids_age == age

@@ -1,4 +1,7 @@
+import resource
+import socket
 import subprocess
+from contextlib import ExitStack
 
 from tests.support.exporter import Exporter
 from tests.support.jobs import TENSORFLOW
@@ -114,3 +117,14 @@ def test_sigterm_ends_it_cleanly(machine):
     exporter.process.terminate()
 
     assert exporter.process.wait(PATIENCE_SECONDS) == 0
+
+
+def test_idle_connections_neither_end_it_nor_keep_a_scraper_out(machine):
+    machine.add_gpu()
+    exporter = Exporter(machine)
+    resource.prlimit(exporter.process.pid, resource.RLIMIT_NOFILE, (128, 128))
+    host, _, port = exporter.address.rpartition(":")
+    with ExitStack() as stack:
+        for _ in range(300):
+            stack.enter_context(socket.create_connection((host, int(port))))
+        assert exporter.values("gputop_up") == [1]

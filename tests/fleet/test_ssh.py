@@ -130,3 +130,10 @@ def test_a_host_that_only_babbles_is_given_up(machine, fleet):
     fleet.add_host("alpha", programs=[]).add_program("nvidia-smi", "while echo babble; do :; done")
 
     assert "alpha" in why_unreadable(machine.snapshot("--host", "alpha", "--timeout", 2, status=1))
+
+
+def test_settings_that_are_meant_for_logging_in_do_no_harm(machine, fleet):
+    fleet.add_host("alpha")
+    with (machine.directory / "fleet/config").open("a") as settings:
+        settings.write("  RemoteCommand tmux attach\n  RequestTTY force\n  StdinNull yes\n")
+    assert machine.snapshot("--host", "alpha", "--timeout", 20)["gpus"]

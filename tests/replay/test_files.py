@@ -1,6 +1,7 @@
 import contextlib
 import gzip
 import json
+import re
 from itertools import pairwise
 from pathlib import Path
 
@@ -53,6 +54,11 @@ SAVED = {
     "no newlines": (LINES.replace(b"\n", b""), False),
     "indented": (indented(indent=2), False),
     "sorted": (indented(indent="\t", sort_keys=True), False),
+    "not indented": (indented(indent=0), False),
+    "not indented, and sorted": (indented(indent=0, sort_keys=True), False),
+    "not indented, and torn": (indented(indent=0)[:900] + indented(indent=0), True),
+    "truncated by logrotate": (bytes(24 * MIB) + LINES, False),
+    "zeros between": (LINES.replace(b"\n", b"\n" + bytes(17 * MIB), 1), False),
     "an array": (json.dumps(DOCUMENTS, indent=2).encode(), False),
     "nohup": (b"nohup: ignoring input\n" + LINES, True),
     "a prompt": (b"$ " + LINES, True),
@@ -119,6 +125,29 @@ def test_a_looped_log_of_an_old_driver(tmp_path):
     assert (second.time - first.time).total_seconds() == 5
     assert (gpu.name, gpu.power_watts, gpu.power_limit_watts, gpu.fan_percent) == ("Made & up", 41.5, 250, None)
     assert (gpu.processes[0].name, gpu.memory_unattributed_bytes) == ("python3", 10 * MIB)
+
+
+@pytest.mark.parametrize(
+    ("path", "name"), [("/opt/my app/bin/render all", "render all"), ("/usr/bin/python3 a.py --fast", "a.py")]
+)
+def test_a_space_in_a_programs_path_cuts_no_name(tmp_path, path, name):
+    log = re.sub(r"(?<=<process_name>)[^<]*", path, OLD_XML.read_text())
+    [(snapshot, _)] = recording_of(tmp_path, log.encode()).everything()
+    assert snapshot.gpus[0].processes[0].name == name
+
+
+@pytest.mark.parametrize(
+    ("element", "action"),
+    [
+        ("<gpu_recovery_action>Drain and Reset</gpu_recovery_action>", "drain-and-reset"),
+        ("<gpu_recovery_action>None</gpu_recovery_action>", "none"),
+        ("<gpu_reset_status><reset_required>Yes</reset_required></gpu_reset_status>", "reset"),
+    ],
+)
+def test_the_recovery_action_is_read_from_xml(tmp_path, element, action):
+    log = OLD_XML.read_text().replace("</gpu>", f"{element}</gpu>")
+    [(snapshot, _)] = recording_of(tmp_path, log.encode()).everything()
+    assert snapshot.gpus[0].recovery_action == action
 
 
 def test_findings_are_worked_out_from_xml(machine):

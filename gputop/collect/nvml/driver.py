@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from gputop.base.errors import DriverError, DriverFault
+from gputop.collect.nvml.banner import caught_banner
 from gputop.collect.task import Task
 
 T = TypeVar("T")
@@ -36,14 +37,12 @@ REASONS = {
     "IRQ_ISSUE": "interrupt-error",
     "FUNCTION_NOT_FOUND": OLD_DRIVER,
     "ARGUMENT_VERSION_MISMATCH": OLD_DRIVER,
+    "CORRUPTED_INFOROM": "corrupt-inforom",
     "GPU_IS_LOST": GPU_LOST,
     "RESET_REQUIRED": RESET_REQUIRED,
 }
-FAULTS: dict[str, DriverFault] = {
-    "DRIVER_NOT_LOADED": "not-loaded",
-    "LIBRARY_NOT_FOUND": "missing",
-    "LIB_RM_VERSION_MISMATCH": "mismatch",
-}
+# By number, since older bindings have no name for 28.
+FAULTS: dict[int, DriverFault] = {9: "not-loaded", 12: "missing", 18: "mismatch", 28: "no-gpus"}
 
 
 class Unavailable(Exception):
@@ -58,10 +57,15 @@ class Driver:
     """A started NVML. Any call may hang on a sick GPU, so make them from a `Task`."""
 
     def __init__(self) -> None:
-        self.binding = _import_binding()
         self._library = _open_library()
+        # Not through the binding, so that the driver can wake while that is still being imported.
+        with caught_banner() as self._banner:
+            code = self._library.nvmlInit_v2()
+        self.binding = _import_binding()
         try:
-            self.binding.nvmlInit()
+            self.binding.nvmlLib = self.binding.nvmlLib or self._library
+            if code:
+                raise self.binding.NVMLError(code)
             self.gpu_count = int(self.binding.nvmlDeviceGetCount())
         except Exception as error:
             raise self._start_error(error) from None
@@ -112,13 +116,16 @@ class Driver:
         self._optional("Shutdown")
 
     def _start_error(self, error: Exception) -> DriverError:
-        code = _code_of(error)
+        code, path = _code_of(error), _search("/proc/self/maps", rb" (/.*/libnvidia-ml\.so.*)")
+        fault = "binding" if code is None else FAULTS.get(code, "refused")
+        is_stub = "/stubs/" in (path or "") or b"stub" in self._banner.value.lower()
         return DriverError(
-            "binding" if code is None else self.name_of(code, "ERROR", FAULTS) or "refused",
+            "stub" if is_stub and code is not None else fault,
             f"{type(error).__name__}: {error}" if code is None else f"{error} (NVML error {code})",
             is_forbidden=code is not None and self.failure(code).reason == "no-permission",
             module_version=_module_version(),
             library_version=_search("/proc/self/maps", rb"/libnvidia-ml\.so\.(\d+(?:\.\d+)+)"),
+            library_path=path,
         )
 
     def _optional(self, function: str) -> Any:
@@ -133,9 +140,9 @@ _starts: dict[int, Task[Driver]] = {}
 def start_driver(*, again: bool = False) -> Task[Driver]:
     """This process's one start of NVML, begun if need be. It is kept by pid, since a fork must start its own."""
     if again or os.getpid() not in _starts:
-        with suppress(DriverError):
-            _import_binding()  # on this thread, so that the other has only to wait for the driver
         _starts[os.getpid()] = Task(Driver)
+        with suppress(DriverError):
+            _import_binding()  # on this thread, while the other waits for the driver
     return _starts[os.getpid()]
 
 
@@ -152,7 +159,6 @@ def _import_binding() -> Any:
 
 
 def _open_library() -> ctypes.CDLL:
-    """Once it is loaded, the binding finds the same library by its name."""
     try:
         return ctypes.CDLL(LIBRARY)
     except OSError as error:

@@ -60,6 +60,7 @@ class GpuReader:
         self._link_rates = Reading({}, dict.fromkeys(Traffic._fields, NEEDS_TWO))
         self._links_task: Task[Reading] | None = None
         self._sampled_until = time.time()
+        self._last_listed: set[int] = set()
         self._round: Task[Reading] | None = None
         self._last: Task[Reading] | None = None
 
@@ -81,7 +82,7 @@ class GpuReader:
         return replace(last, values={**last.values, "reading_age_seconds": max(age, 0.1)})
 
     def _blank(self, state: GpuState, reason: str) -> Reading:
-        known = dict(self._fixed)
+        known = self._fixed | ({"recovery_action": "reset"} if reason == RESET_REQUIRED else {})
         missing = [name for name in EVERYTHING if name not in known]
         return Reading({"index": self._index, "state": state, **known}, dict.fromkeys(missing, reason))
 
@@ -94,6 +95,7 @@ class GpuReader:
         failures = set(reading.reasons.values())
         if fatal := failures & {GPU_LOST, RESET_REQUIRED} or (not reading.values and failures & {UNKNOWN_ERROR}):
             self._due.clear()
+            self._fixed |= self._ask(device, "fixed").values  # it may still tell what it is
             return self._blank("lost", min(fatal))
         self._add_seldom(device, reading)
         # The window comes from our clock, so a sample with a junk time cannot move it.
@@ -163,6 +165,10 @@ class GpuReader:
         if listing.partial and not listing.processes:
             raise Unavailable("incomplete")
         reading.listed, reading.values["processes_partial"] = listing
+        known, self._last_listed = listing.processes.keys() | self._last_listed, set(listing.processes)
         if listing.processes and not reading.values.get("mig_enabled"):
             with suppress(Unavailable):
-                reading.sm_percent = {pid: s.sm_percent for pid, s in newest_samples(device, since).items()}
+                working = {pid: sample.sm_percent for pid, sample in newest_samples(device, since).items()}
+                # In a container, drivers 535 to 570 list its own pids and sample the host's.
+                if not any(working.values()) or known & working.keys():
+                    reading.sm_percent = working

@@ -7,10 +7,12 @@ from gputop.base.units import KIB
 from gputop.collect.nvml.driver import BINDING_ERROR, NOT_SUPPORTED, OLD_DRIVER, Driver, Unavailable, text_of
 
 VALUE_TYPES = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")
+# These go by number, since a driver can be newer than the binding.
 ARCHITECTURES = {
-    "KEPLER": "Kepler", "MAXWELL": "Maxwell", "PASCAL": "Pascal", "VOLTA": "Volta", "TURING": "Turing",
-    "AMPERE": "Ampere", "ADA": "Ada Lovelace", "HOPPER": "Hopper", "BLACKWELL": "Blackwell",
+    2: "Kepler", 3: "Maxwell", 4: "Pascal", 5: "Volta", 6: "Turing", 7: "Ampere", 8: "Ada Lovelace", 9: "Hopper",
+    10: "Blackwell", 13: "Rubin",
 }  # fmt: skip
+RECOVERY_ACTIONS = {0: "none", 1: "reset", 2: "reboot", 3: "drain-p2p", 4: "drain-and-reset", 6: "reset", 7: "reboot"}
 COMPUTE_MODES = {
     mode.upper().replace("-", "_"): mode for mode in ("default", "exclusive-thread", "prohibited", "exclusive-process")
 }
@@ -110,6 +112,15 @@ def named(reader: Reader, prefix: str, names: Mapping[str, str]) -> Reader:
     return read
 
 
+def numbered(reader: Reader, names: Mapping[int, str]) -> Reader:
+    def read(device: Device) -> str:
+        if (name := names.get(reader(device))) is None:
+            raise Unavailable(NOT_SUPPORTED)
+        return name
+
+    return read
+
+
 def field_value(name: str, scope: int = 0) -> Reader:
     """For the field `NVML_FI_DEV_<name>`."""
 
@@ -123,7 +134,9 @@ def field_value(name: str, scope: int = 0) -> Reader:
 
 
 def temperature(device: Device) -> int:
-    return int(device.get_either(("TemperatureV", "TEMPERATURE_GPU"), ("Temperature", "TEMPERATURE_GPU")))
+    """The newer call is signed, so the driver's mark for "no value" arrives as a likely -1."""
+    degrees = int(device.get_either(("TemperatureV", "TEMPERATURE_GPU"), ("Temperature", "TEMPERATURE_GPU")))
+    return 2**32 - 1 if degrees == -1 else degrees
 
 
 def performance_state(device: Device) -> str:
@@ -151,7 +164,7 @@ READERS: dict[str, Reader] = {
     "name": lambda device: str(device.get("Name")),
     "bus_id": lambda device: text_of(device.get("PciInfo").busId),
     "compute_capability": lambda device: "{:d}.{:d}".format(*device.get("CudaComputeCapability")),
-    "architecture": named(number("Architecture"), "DEVICE_ARCH", ARCHITECTURES),
+    "architecture": numbered(number("Architecture"), ARCHITECTURES),
     "utilization_percent": lambda device: int(device.get("UtilizationRates").gpu),
     "memory_bus_percent": lambda device: int(device.get("UtilizationRates").memory),
     "encoder_percent": lambda device: int(device.get("EncoderUtilization")[0]),
@@ -176,6 +189,7 @@ READERS: dict[str, Reader] = {
     "row_remap_pending": lambda device: bool(device.get("RemappedRows")[2]),
     "row_remap_failed": lambda device: bool(device.get("RemappedRows")[3]),
     "page_retirement_pending": lambda device: bool(device.get("RetiredPagesPendingStatus")),
+    "recovery_action": numbered(field_value("GET_GPU_RECOVERY_ACTION"), RECOVERY_ACTIONS),
     "pcie_generation": number("CurrPcieLinkGeneration"),
     "pcie_generation_max": number("MaxPcieLinkGeneration"),
     "pcie_width": number("CurrPcieLinkWidth"),

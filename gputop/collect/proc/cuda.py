@@ -14,7 +14,7 @@ NOT_INITIALIZED = 3
 def has_started_cuda() -> bool:
     if any(re.match(r"cuda[0-9a-f-]", name) for name in procfs.thread_names(os.getpid())):
         return True
-    if not (library := re.search(rb"/.*/libcuda\.so\S*", loaded_files(os.getpid()))):
+    if not (library := re.search(rb"(?m)(?:^|(?<= ))/.*/libcuda\.so\S*", loaded_files(os.getpid()))):
         return False
     # Some frameworks load the library on import, and start it later. Asking does not start it.
     with suppress(OSError, AttributeError):

@@ -62,7 +62,7 @@ class Inspection:
 
     def _by_name(self) -> str | None:
         named = (found for start, found in PROGRAMS.items() if re.match(rf"{start}($|[:.-](?!py$))", self._name))
-        return next(named, "vllm" if b"/vllm/_C." in self._maps else None)
+        return next(named, "vllm" if b"/vllm/_C" in self._maps else None)
 
     def _by_libraries(self) -> str | None:
         """A mapped library proves only an import: PyTorch's logging loads TensorFlow, and that loads JAX."""

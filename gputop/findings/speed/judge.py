@@ -93,6 +93,10 @@ def _why_unmeasured(process: Process) -> str:
 
 def _without_work(efforts: Sequence[Effort]) -> Limit:
     busiest = max(efforts, key=_host_percent)
+    if any(effort.card.readings["encoder_percent"] or effort.card.readings["decoder_percent"] for effort in efforts):
+        return _unknown(
+            "may work on video alone", "It runs no kernel, and its GPU's video encoder or decoder is at work."
+        )
     if on_disk := on_host.storage(busiest):
         return on_disk.doubted("It ran no kernel at all, so it may be starting or saving.")
     if _host_percent(busiest) >= 20 and not busiest.process.is_server:

@@ -1,6 +1,6 @@
 """A window of snapshots, reduced to the means that verdicts rest on."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -62,6 +62,9 @@ class CardUse:
         lane = LANE_BYTES.get(self.gpu.pcie_generation_max or self.gpu.pcie_generation or 0)
         lanes = self.gpu.pcie_width or self.gpu.pcie_width_max
         return lane * lanes if lane and lanes else None
+
+    def share_where(self, condition: Callable[[Gpu], bool]) -> float:
+        return sum(map(condition, self._states)) / len(self._states)
 
     def share_with(self, reasons: Iterable[str]) -> float:
         """Of the readings, those in which any of these reasons held its clocks."""

@@ -4,6 +4,7 @@ from gputop.findings.speed import advice
 from gputop.findings.speed.limit import Limit
 from gputop.findings.speed.measures import CardUse, Effort
 from gputop.findings.speed.on_host import transfer
+from gputop.model.health import is_pinned_by_power_cap
 
 AWAKE_WATTS = 15
 SLOWDOWNS = ("hardware-thermal", "software-thermal", "power-brake", "hardware-slowdown")
@@ -29,10 +30,12 @@ def spins(effort: Effort) -> bool:
 def throttled(effort: Effort) -> Limit | None:
     card, top = effort.card, effort.card.gpu.sm_clock_max_mhz
     clock = card.readings.known("sm_clock_mhz")
-    if card.share_with(SLOWDOWNS) < 0.5 or (clock and top and clock > 0.95 * top):
+    pinned, slowed = card.share_where(is_pinned_by_power_cap), card.share_with(SLOWDOWNS)
+    if max(pinned, slowed) < 0.5 or (clock and top and clock > 0.95 * top):
         return None
     cause = "its power supply" if card.share_with(["power-brake"]) >= 0.5 else "heat"
-    facts = [f"The driver held the clocks down in {card.share_with(SLOWDOWNS):.0%} of the readings."]
+    cause = cause if slowed >= 0.5 else "a power cap that pins it at its lowest clock"
+    facts = [f"The driver held the clocks down in {max(pinned, slowed):.0%} of the readings."]
     facts += [f"The clock was {clock:.0f} MHz of {top} MHz."] if clock and top else []
     point = f"is slowed down because GPU {card.gpu.index} is held back by {cause}"
     return Limit(

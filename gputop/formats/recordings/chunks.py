@@ -31,7 +31,7 @@ def text_chunks(
             start, chunks = _peek(_raw_chunks(file, progress))
             if start.startswith(GZIP_MAGIC):
                 start, chunks = _peek(_unzipped(chunks))
-            encoding = json.detect_encoding(start)
+            encoding = _encoding(start)
             yield from _after(offset, chunks if encoding.startswith("utf-8") else _transcoded(chunks, encoding))
     except OSError as error:
         raise Unreadable((error.strerror or str(error)).lower()) from None
@@ -55,7 +55,21 @@ def is_plain(path: str) -> bool:
     """Whether those offsets are the file's own."""
     with open(path, "rb") as file:
         start = file.read(4)
-    return not start.startswith(GZIP_MAGIC) and json.detect_encoding(start).startswith("utf-8")
+    return not start.startswith(GZIP_MAGIC) and _encoding(start).startswith("utf-8")
+
+
+def _encoding(start: bytes) -> str:
+    """Four zeros begin a hole, and no text."""
+    return json.detect_encoding(start) if any(start[:4]) else "utf-8"
+
+
+def end_of_hole(path: str) -> int:
+    """About where the data begin. logrotate's copytruncate leaves a hole as large as all that was ever written."""
+    with suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return os.lseek(file.fileno(), 0, os.SEEK_DATA)
+    return 0
 
 
 def _peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:

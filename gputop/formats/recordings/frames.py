@@ -8,8 +8,10 @@ from typing import NamedTuple
 from gputop.formats import LARGEST_DOCUMENT, Unreadable
 
 JSON_START, XML_START, XML_END = b'{"schema"', b"<nvidia_smi_log", b"</nvidia_smi_log>"
-HARMLESS = re.compile(rb"\s*(?:<\?xml[^>]*>\s*)?(?:<!DOCTYPE[^>\[]*>\s*)?(?:<!--[^>]*-->\s*)?[\[\],]?\s*")
+HARMLESS = re.compile(rb"(?:<\?xml[^>]*>\s*)?(?:<!DOCTYPE[^>\[]*>\s*)?(?:<!--[^>]*-->\s*)?[\[\],]?")
+ZEROS = re.compile(rb"\0*")
 MOST_LINES = 500_000
+MOST_ZEROS = 16 * LARGEST_DOCUMENT
 TOO_LARGE = f"a document or line in it is larger than {LARGEST_DOCUMENT >> 20} MiB or {MOST_LINES:,} lines"
 
 
@@ -21,70 +23,112 @@ class Frame(NamedTuple):
     is_stray: bool = False
 
 
+class _Document:
+    """One that has begun, and whose lines are still coming."""
+
+    def __init__(self, offset: int, first: bytes) -> None:
+        text = first.lstrip()
+        self.offset = offset
+        self.is_xml = text.startswith(XML_START)
+        self._indent = first[: len(first) - len(text)]
+        self._data = bytearray(first)
+        self._lines = 1
+        self._last = first
+        self._depth = 1
+        self._is_flat = False  # as with `indent=0`, where inner braces stand in the first column too
+
+    def frame(self) -> Frame:
+        return Frame(self.offset, bytes(self._data))
+
+    def add(self, line: bytes) -> None:
+        self._is_flat |= self._lines == 1 and line.startswith(self._indent + b'"')
+        if self._is_flat:
+            self._depth += line.rstrip().endswith(b"{") - line.lstrip().startswith(b"}")
+        self._data += line
+        self._lines, self._last = self._lines + 1, line
+        if len(self._data) > LARGEST_DOCUMENT:
+            raise Unreadable(TOO_LARGE)
+
+    @property
+    def is_whole(self) -> bool:
+        if self.is_xml:
+            return XML_END in self._last
+        if self._lines == 1:
+            return self._last[-8:].rstrip().endswith(b"}")
+        return self._depth == 0 if self._is_flat else self._last.startswith(self._indent + b"}")
+
+    def is_torn_before(self, line: bytes) -> bool:
+        is_inner = self.is_xml or (self._is_flat and line.rstrip(b", \r\n") in (b"{", b"{}"))
+        opens = line.startswith((JSON_START, XML_START)) or (line.startswith(b"{") and not is_inner)
+        return opens or self._lines > MOST_LINES
+
+    def successor(self, line: bytes) -> "_Document | None":
+        """An indented one that began within our torn last line, which only its first key gives away."""
+        if self._lines == 1 or not line.lstrip().startswith(b'"schema"') or not self._last.rstrip().endswith(b"{"):
+            return None
+        brace = self._data.rindex(b"{")
+        successor = _Document(self.offset + brace, bytes(self._data[brace:]))
+        del self._data[brace:]
+        return successor
+
+
 def frames(chunks: Iterable[bytes], first_offset: int = 0) -> Iterator[Frame]:
     """Each as soon as its last line has come, since the stream may be live."""
-    begun: list[bytes] = []
-    start, closing = 0, b""
+    begun: _Document | None = None
+    empty_lines = 0
     for offset, piece in _pieces(chunks, first_offset):
-        opens = piece.startswith((JSON_START, XML_START)) or (piece.startswith(b"{") and closing != XML_END)
-        if begun and (opens or len(begun) > MOST_LINES):
-            yield Frame(start, b"".join(begun))  # torn
-            begun = []
-        elif len(begun) > 1 and piece.lstrip().startswith(b'"schema"') and begun[-1].rstrip().endswith(b"{"):
-            torn, brace, rest = b"".join(begun).rpartition(b"{")  # an indented one begins within a torn line
-            yield Frame(start, torn)
-            start, begun = start + len(torn), [brace + rest]
-        if not begun:
-            start, text = offset, piece.lstrip()
-            closing = XML_END if text.startswith(XML_START) else piece[: len(piece) - len(text)] + b"}"
-            if not text.startswith((b"{", XML_START)):
-                if not HARMLESS.fullmatch(piece):
-                    yield Frame(offset, piece, is_stray=True)
-                continue
-        begun.append(piece)
-        if offset + len(piece) - start > LARGEST_DOCUMENT:
+        if begun and begun.is_torn_before(piece):
+            yield begun.frame()
+            begun = None
+        elif begun and (successor := begun.successor(piece)):
+            yield begun.frame()
+            begun = successor
+        if begun:
+            begun.add(piece)
+        elif (text := piece.lstrip()).startswith((b"{", XML_START)):
+            begun, empty_lines = _Document(offset, piece), 0
+        elif not HARMLESS.fullmatch(text.rstrip()):
+            yield Frame(offset, piece, is_stray=True)
+        elif (empty_lines := empty_lines + 1) > MOST_LINES:
             raise Unreadable(TOO_LARGE)
-        if _ends_document(piece, closing, is_first=len(begun) == 1):
-            yield Frame(start, b"".join(begun))
-            begun, closing = [], b""
+        if begun and begun.is_whole:
+            yield begun.frame()
+            begun = None
     if begun:
-        yield Frame(start, b"".join(begun))
+        yield begun.frame()
 
 
-def _ends_document(piece: bytes, closing: bytes, *, is_first: bool) -> bool:
-    if closing == XML_END:
-        return XML_END in piece
-    is_one_line = is_first and piece[-8:].rstrip().endswith(b"}")
-    return is_one_line or piece.startswith(closing)
-
-
-def _pieces(chunks: Iterable[bytes], offset: int) -> Iterator[tuple[int, bytes]]:
+def _pieces(chunks: Iterable[bytes], first_offset: int) -> Iterator[tuple[int, bytes]]:
     """Lines, cut again where a document starts within one: after a torn document, or a prompt with no newline."""
-    blank_lines = 0
-    for line in _lines(chunks):
-        blank_lines = blank_lines + 1 if line.isspace() else 0
-        if blank_lines > MOST_LINES:
-            raise Unreadable(TOO_LARGE)
-        cuts = [len(codecs.BOM_UTF8) if line.startswith(codecs.BOM_UTF8) else 0]
-        for marker in (JSON_START, XML_START):
-            position = cuts[0]
-            while (position := line.find(marker, position + 1)) > 0:
-                cuts.append(position)
-        cuts.sort()
-        for start, end in zip(cuts, [*cuts[1:], len(line)], strict=True):
+    for offset, line in _lines(chunks, first_offset):
+        start = len(codecs.BOM_UTF8) if line.startswith(codecs.BOM_UTF8) else 0
+        next_json, next_xml = line.find(JSON_START, start + 1), line.find(XML_START, start + 1)
+        while next_json > 0 or next_xml > 0:
+            end = min(position for position in (next_json, next_xml) if position > 0)
             yield offset + start, line[start:end]
-        offset += len(line)
+            start = end
+            next_json = line.find(JSON_START, end + 1) if end == next_json else next_json
+            next_xml = line.find(XML_START, end + 1) if end == next_xml else next_xml
+        yield offset + start, line[start:]
 
 
-def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    begun: list[bytes] = []
+def _lines(chunks: Iterable[bytes], offset: int) -> Iterator[tuple[int, bytes]]:
+    """Zeros before a line are passed over: a file that is truncated under its writer gets a hole of them."""
+    begun, zeros = bytearray(), 0
     for chunk in chunks:
         start = 0
-        while end := chunk.find(b"\n", start) + 1:
-            yield b"".join([*begun, chunk[start:end]])
-            begun, start = [], end
-        begun.append(chunk[start:])
-        if len(begun) % 16 == 0 and sum(map(len, begun)) > LARGEST_DOCUMENT:
-            raise Unreadable(TOO_LARGE)
-    if any(begun):
-        yield b"".join(begun)
+        while start < len(chunk):
+            if not begun and chunk[start] == 0:
+                hole = ZEROS.match(chunk, start).end() - start  # type: ignore[union-attr]
+                start, offset, zeros = start + hole, offset + hole, zeros + hole
+            end = chunk.find(b"\n", start) + 1
+            begun += chunk[start : end or len(chunk)]
+            if len(begun) > LARGEST_DOCUMENT or zeros > MOST_ZEROS:
+                raise Unreadable(TOO_LARGE)
+            if not end:
+                break
+            yield offset, bytes(begun)
+            start, offset, zeros = end, offset + len(begun), 0
+            begun.clear()
+    if begun or zeros:
+        yield offset, bytes(begun or b"\0")

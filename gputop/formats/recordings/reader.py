@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from gputop.base.text import counted
 from gputop.formats import LARGEST_DOCUMENT, Unreadable, from_json
-from gputop.formats.recordings.chunks import DAMAGE, text_chunks
+from gputop.formats.recordings.chunks import DAMAGE, end_of_hole, text_chunks
 from gputop.formats.recordings.frames import XML_END, XML_START, Frame, frames
 from gputop.model import Snapshot
 
@@ -86,6 +86,7 @@ class Recording:
 
     def frames(self, start: int = 0) -> Iterator[Frame]:
         """Those that may be documents, from an offset on. For each, call `parse`, or `trust` it."""
+        start = start or end_of_hole(self.path)
         try:
             for frame in frames(text_chunks(self.path, start, self._note_progress), start):
                 if self._in_a_row > MOST_SKIPPED_IN_A_ROW or self._bytes_in_a_row > 2 * LARGEST_DOCUMENT:

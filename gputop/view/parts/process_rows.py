@@ -101,14 +101,19 @@ def process_grid(
     def textual(heading: str, priority: int, words: Callable[[Row], str | None], most: int, ink: Ink) -> Column[Row]:
         return Column(heading, widest(words, heading, most), priority, lambda row, _: [(words(row) or "", ink)])
 
+    def names(heading: str, priority: int, name: Callable[[Row], str], usual: int) -> Column[Row]:
+        needed = text.telling_width(set(map(name, rows)), usual)
+        width = needed and max(needed, len(heading) + 1)
+        return Column(heading, width, priority, lambda row, cells: [(text.clip_middle(name(row), cells), "plain")])
+
     def gpu(row: Row, _: int) -> Line:
         return [("■" if swatches else "", row.ink), (_gpu_label(row).rjust(3), "plain")]
 
     columns: list[Column[Row]] = [
-        textual("HOST", 1, lambda row: row.snapshot.host if several_hosts else None, 20, "plain"),
+        names("HOST", 1, lambda row: row.snapshot.host if several_hosts else "", 20),
         Column("GPU", max(widest(_gpu_label, "", 6), 3) + int(swatches), 1, gpu, right=True),
         Column("PID", 7, 0, lambda row, _: [(str(row.process.pid), "plain")], right=True),
-        textual("USER", 3, lambda row: row.process.user or "-", 12, "plain"),
+        names("USER", 3, lambda row: row.process.user or "-", 12),
         Column("GPU MEM", 10, 2, lambda row, _: gpu_memory(row.process.gpu_memory_bytes), right=True),
         Column("SM", 6 if any(row.process.mps_role for row in rows) else 4, 4, _sm, right=True),
         Column("CPU", 6, 6, lambda row, _: amount(row.process.cpu_percent, "%"), right=True),

@@ -1,0 +1,81 @@
+"""Whether a GPU is sound."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from gputop.base.text import counted
+from gputop.model import Gpu
+
+Remedy = Literal["replace", "reboot", "reset", "drain", "restart-job"]
+
+
+class Fault(NamedTuple):
+    """With `is_grave`, results may be wrong. With `is_past`, it may have been mended since."""
+
+    text: str
+    remedy: Remedy = "reset"
+    is_grave: bool = True
+    is_past: bool = False
+
+
+XIDS = {
+    48: Fault("a memory error that ECC could not mend"),
+    63: Fault("a faulty part of memory was retired", is_grave=False),
+    64: Fault("a faulty part of memory could not be retired"),
+    74: Fault("an NVLink fault"),
+    79: Fault("it fell off the bus", "reboot"),
+    92: Fault("many single-bit memory errors", is_grave=False),
+    94: Fault("a contained memory error", "restart-job", is_grave=False),
+    95: Fault("an uncontained memory error"),
+    119: Fault("its firmware timed out"),
+    120: Fault("its firmware failed"),
+    154: Fault("it needs recovery"),
+}
+RECOVERY_XID = 154
+RECOVERIES = {
+    "reset": Fault("the driver asks for a reset"),
+    "reboot": Fault("the driver asks for a reboot of the machine", "reboot"),
+    "drain-p2p": Fault("the driver asks that its peer-to-peer traffic be drained (drain-p2p)", "drain"),
+    "drain-and-reset": Fault("the driver asks that it be drained and then reset", is_grave=False),
+}
+LOWEST_CLOCK_SHARE = 0.25
+
+
+def hardware_faults(gpu: Gpu) -> list[Fault]:
+    """The worst first."""
+    return sorted(_faults(gpu), key=lambda fault: (fault.is_past, not fault.is_grave, fault.remedy == "restart-job"))
+
+
+def _faults(gpu: Gpu) -> Iterator[Fault]:
+    if gpu.row_remap_failed:
+        yield Fault("a faulty row of memory could not be remapped", "replace")
+    if gpu.recovery_action in RECOVERIES:
+        yield RECOVERIES[gpu.recovery_action]
+    xids = [xid for xid in gpu.xids or () if xid in XIDS and (xid != RECOVERY_XID or not gpu.recovery_action)]
+    # A contained error is counted too, and has done all its harm.
+    is_contained = 94 in xids and not any(XIDS[xid].is_grave for xid in xids)
+    if gpu.ecc_uncorrected_errors and not (is_contained and gpu.ecc_uncorrected_errors == 1):
+        yield Fault(f"{counted(gpu.ecc_uncorrected_errors, 'memory error')} that ECC could not mend")
+    for xid in xids:
+        yield XIDS[xid]._replace(text=f"Xid {xid}, {XIDS[xid].text}", is_past=gpu.xids_age != "recent")
+    if gpu.row_remap_pending or gpu.page_retirement_pending:
+        yield Fault("faulty memory waits for a reset to be set aside", is_grave=False)
+
+
+def disabling_fault(gpu: Gpu) -> Fault | None:
+    """The worst of those that keep new work off it."""
+    is_long_ago = gpu.xids_age == "over-an-hour"
+    faults = (fault for fault in hardware_faults(gpu) if not (fault.is_past and is_long_ago))
+    return next((fault for fault in faults if fault.remedy != "restart-job"), None)
+
+
+def is_out_of_service(gpu: Gpu) -> bool:
+    """Whether it needs an administrator before it can take work."""
+    return gpu.state == "lost" or gpu.compute_mode == "prohibited" or disabling_fault(gpu) is not None
+
+
+def is_pinned_by_power_cap(gpu: Gpu) -> bool:
+    """A cap takes a third or a half off the clock. At the very bottom, the limit or the power sensor is wrong."""
+    clock, top = gpu.sm_clock_mhz, gpu.sm_clock_max_mhz
+    is_lowest = clock is not None and top is not None and clock <= LOWEST_CLOCK_SHARE * top
+    return is_lowest and "power-cap" in (gpu.clock_event_reasons or ())

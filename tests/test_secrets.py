@@ -1,0 +1,97 @@
+import json
+import shlex
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gputop.base.secrets import MASK, masked
+
+SECRET = st.from_regex(r"Zq[A-Za-z0-9]{3}[&/+%:.]?Xw[A-Za-z0-9]{3,20}", fullmatch=True)
+NAMES = st.sampled_from(
+    [
+        "token",
+        "hf_token",
+        "api-key",
+        "wandbApiKey",
+        "db-password",
+        "client_secret",
+        "db-pass",
+        "authtoken",
+        "hf_key",
+        "image-registry-token",
+        "Session.key",
+        "gradio-auth",
+        "api_keys",
+        "PGPASSWORD",
+        "AWS_SECRET_ACCESS_KEY",
+        "ServerApp.token",
+        "db.password",
+    ]
+)
+WAYS = [
+    lambda name, secret: [f"--{name}", secret],
+    lambda name, secret: [f"--{name}={secret}"],
+    lambda name, secret: [f"--{name}", "first", secret],
+    lambda name, secret: [f"{name}={secret}"],
+    lambda name, secret: ["--config", json.dumps({name: secret, "n": 1})],
+    lambda name, secret: ["--config", json.dumps({name: ["first", secret]})],
+    lambda name, secret: ["-H", f"{name}: {secret}"],
+    lambda name, secret: ["-H", f"Authorization: Token {secret}"],
+    lambda name, secret: [f"postgres://me:{secret}@db.example.org/a"],
+    lambda name, secret: [f"https://example.org/a?v=1&{name}={secret.replace('&', '')}&w=2"],
+    lambda name, secret: [f"https://example.org/a?X-Amz-Signature={secret.replace('&', '')}"],
+]
+HARMLESS = st.lists(
+    st.sampled_from([
+        "--tokenizer gpt2", "--max-tokens 512", "--key-dim 64", "--monitor-key val_loss", "--num-passes 2", "--lr=3e-4",
+        "--eos-token=</s>", "--token-file=/run/a", "--label-key=class_id", "--max_new_tokens 9", "--two-pass yes",
+        "--no-auth", "--model hf_bert_base_uncased_long_name", "--name sk-learn-2026-baseline", "model.keys=q,k",
+        "--signature serving_default", "--url http://example.org:80/a@b", "ssh://git@example.org:22/a.git", "-pass 1",
+        "-u 1000:1000", "--author ana", "--bypass=1", "--path /data/hooks/a",
+    ]),
+    max_size=4,
+).map(lambda options: " ".join(options).split())  # fmt: skip
+STARTS = [
+    lambda arguments: arguments,
+    lambda arguments: ["sh", "-c", shlex.join(arguments)],
+    lambda arguments: [" ".join(arguments)],
+]
+
+
+@given(HARMLESS, st.sampled_from(WAYS), NAMES, SECRET, st.sampled_from(STARTS))
+def test_a_planted_secret_is_masked_however_it_is_passed(before, way, name, secret, start):
+    shown = masked(start(["python", "train.py", *before, *way(name, secret), "--epochs", "3"]))
+    assert ("Zq" in shown, "Xw" in shown, MASK in shown, shown.endswith("--epochs 3")) == (False, False, True, True)
+    assert masked([shown]).endswith("--epochs 3")
+
+
+@given(HARMLESS, st.sampled_from(STARTS))
+def test_harmless_options_stay_readable(options, start):
+    arguments = start(["python", "train.py", *options])
+    assert masked(arguments) == " ".join(arguments)
+
+
+@pytest.mark.parametrize(
+    "secret",
+    ["hf_" + "aB" * 17, "sk-proj-" + "a1" * 12, "ghp_" + "x9" * 18, "AKIA" + "Q7" * 8, "eyJ" + "hb" * 5 + ".eyJz.c2ln"],
+)
+def test_a_secret_is_known_by_its_shape(secret):
+    assert masked(["login", secret, f"--as={secret}"]) == "login *** --as=***"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "shown"),
+    [
+        (["Authorization: Basic dXNlcjpwYXNz"], "Authorization: ***"),
+        (["https://0123456789abcdef0123456789@example.org/a.git"], "https://***@example.org/a.git"),
+        (['{"api_key": "abc def", "n": 1}'], '{"api_key": ***, "n": 1}'),
+        (["a", "db.password=two words", "b"], "a db.password=*** b"),
+        (["sh", "-c", "PGPASSWORD=a psql -h db"], "sh -c PGPASSWORD=*** psql -h db"),
+        (["a", "--token", "-x", "train.py", "lr=1"], "a --token *** train.py lr=1"),
+        (["a", "--rare-key", "0123456789abcdef01"], "a --rare-key ***"),
+        (["curl", "-u", "ana:pa55"], "curl -u ana:***"),
+    ],
+)
+def test_no_more_is_masked_than_the_secret(arguments, shown):
+    assert masked(arguments) == shown
