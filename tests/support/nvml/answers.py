@@ -4,7 +4,7 @@ A line gives the function's signature and how to get its answer. The signature h
 
     d  a device         u  a number          t  a text           _  ignored
     o  an output        S  a text buffer, and then its size      A  a count of words, and then the array
-    L  a process list   U  utilization samples                   F  field values
+    L  a counted list   U  utilization samples                   F  field values       T  two lists with one count
     E  an event         +  opens the library                     -  closes it
     R  the GPU's recent readings         N, C, M  a new sample of the counters, taking one, their metrics
 
@@ -38,6 +38,7 @@ def packer(pack_one):
 uint = packer(lambda number: struct.pack("I", number))
 ulong = packer(lambda number: struct.pack("Q", number))
 milli = packer(lambda number: struct.pack("I", round(number * 1000)))
+field_value = packer(lambda number: struct.pack("i" if number < 0 else "Q", number))
 text = packer(lambda words: (words if isinstance(words, bytes) else words.encode()) + b"\0")
 
 
@@ -103,7 +104,8 @@ def samples(gpu):
 def recent_readings(gpu):
     if gpu.utilization is None:
         return None
-    return {pynvml.NVML_GPU_UTILIZATION_SAMPLES: b"".join(map(uint, gpu.utilization_pattern or [gpu.utilization]))}
+    patterns = {pynvml.NVML_GPU_UTILIZATION_SAMPLES: gpu.utilization_pattern or [gpu.utilization]} | gpu.other_patterns
+    return {kind: b"".join(map(uint, pattern)) for kind, pattern in patterns.items()}
 
 
 def counters(gpu):
@@ -156,6 +158,7 @@ SYSTEM = {
     "nvmlDeviceGetHandleBySerial": ("to", lambda driver: handles(driver.gpus, "serial")),
     "nvmlDeviceGetHandleByPciBusId_v2": ("to", lambda driver: handles(driver.gpus, "bus_id")),
     "nvmlGpmSampleAlloc": ("N", lambda driver: b""),
+    "nvmlGpmSampleFree": ("_", lambda driver: b""),
     "nvmlGpmMetricsGet": ("M", lambda driver: b""),
     "nvmlEventSetCreate": ("o", lambda driver: ulong(1)),
     "nvmlEventSetFree": ("_", lambda driver: b""),
@@ -229,9 +232,9 @@ GPU = {
     "nvmlDeviceGetMigDeviceHandleByIndex": ("duo", lambda gpu: handles(gpu.mig_devices, "index")),
     "nvmlDeviceGetSupportedEventTypes": ("do", lambda gpu: ulong(pynvml.nvmlEventTypeXidCriticalError)),
     "nvmlDeviceRegisterEvents": ("du", lambda gpu: {pynvml.nvmlEventTypeXidCriticalError: b""}),
-    "nvmlDeviceGetNvLinkState": ("duo", lambda gpu: uint(dict.fromkeys(range(len(gpu.nvlinks)), 1))),
-    "nvmlDeviceGetNvLinkRemotePciInfo_v2": ("duo", lambda gpu: dict(enumerate(map(pci, gpu.nvlinks)))),
-    "nvmlDeviceGetFieldValues": ("dF", lambda gpu: ulong(gpu.field_values)),
+    "nvmlDeviceGetNvLinkState": ("duo", lambda gpu: uint(by_kind(end is not None for end in gpu.nvlinks))),
+    "nvmlDeviceGetNvLinkRemotePciInfo_v2": ("duo", lambda gpu: by_kind(end and pci(end) for end in gpu.nvlinks)),
+    "nvmlDeviceGetFieldValues": ("dF", lambda gpu: field_value(gpu.field_values)),
     "nvmlDeviceGetTopologyCommonAncestor": ("ddo", common_ancestors),
     "nvmlDeviceGetCpuAffinity": ("dA", lambda gpu: ulong(gpu.cpu_affinity)),
 }

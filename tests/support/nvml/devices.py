@@ -104,6 +104,7 @@ class Gpu(Device):
     memory_total: int | None = 15 * GIB
     utilization: int | None = 0
     utilization_pattern: tuple = ()  # the readings of successive fifths of a second, if they differ
+    other_patterns: dict = field(default_factory=dict)  # NVML_*_SAMPLES: such readings
     counters: dict = field(default_factory=dict)  # the end of an NVML_GPM_METRIC_ name: its value
     energy_millijoules: int | None = 5_000_000
     memory_utilization: int = 0
@@ -133,9 +134,10 @@ class Gpu(Device):
     pcie_max_width: int | None = 16
     pcie_kilobytes_per_second: tuple = (0, 0)  # sent, received
     cpu_affinity: int | None = 0xFF
-    nvlinks: list = field(default_factory=list)  # the GPU at the far end of each link
+    nvlinks: list = field(default_factory=list)  # the GPU at the far end of each link, or None if it is inactive
     common_ancestors: dict = field(default_factory=dict)  # another GPU: NVML_TOPOLOGY_*
     field_values: dict = field(default_factory=dict)  # (field id, scope): value
+    rare: dict = field(default_factory=dict)  # a function in rare_answers.py: its answer
     raw_samples: list = field(default_factory=list)
     mig_devices: list = field(default_factory=list)
 

@@ -17,6 +17,7 @@ class Driver(Faulty):
     installed: bool = True
     logs_calls: bool = False
     gpus: list = field(default_factory=list)
+    rare: dict = field(default_factory=dict)  # a function in rare_answers.py: its answer
     xids: list = field(default_factory=list)  # (GPU, Xid); each reaches a waiting process once
 
     def add_gpu(self, **readings):

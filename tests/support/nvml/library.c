@@ -13,6 +13,7 @@
 
 enum { SUCCESS, UNINITIALIZED, INVALID_ARGUMENT, NOT_SUPPORTED };
 enum { NOT_FOUND = 6, INSUFFICIENT_SIZE = 7, DRIVER_NOT_LOADED = 9, TIMEOUT = 10 };
+enum { UNSIGNED_INT = 1, UNSIGNED_LONG_LONG = 3, SIGNED_INT = 5 };
 enum { KEY_SIZE = 256, NAP_MICROSECONDS = 2000 };
 
 typedef uintptr_t Argument;
@@ -100,8 +101,9 @@ static int copy_samples(const Output *list, Sample *samples, uint32_t *capacity,
 }
 
 /* The driver takes a reading each 200 ms. Here they go round and round a pattern. */
-static int copy_readings(const Output *pattern, uint64_t since, uint32_t *capacity, Reading *readings) {
+static int copy_readings(const Output *pattern, uint64_t since, uint32_t *type, uint32_t *capacity, Reading *readings) {
     enum { PERIOD = 200000, KEPT = 71 };
+    *type = UNSIGNED_INT;
     uint64_t last = microseconds(CLOCK_REALTIME) / PERIOD;
     uint32_t count = 0, length = pattern->size / sizeof(uint32_t);
     for (uint64_t tick = last - KEPT + 1; tick <= last; tick++) {
@@ -126,11 +128,10 @@ static int copy_metrics(MetricQuery *query) {
 }
 
 static int copy_fields(const char *call, uint32_t count, Field *fields) {
-    enum { UNSIGNED_LONG_LONG = 3 };
     for (Field *field = fields; field < fields + count; field++) {
         const Output *output = FIND("%.200s %u %u", call, field->id, field->scope);
         field->status = output ? SUCCESS : NOT_SUPPORTED;
-        field->type = UNSIGNED_LONG_LONG;
+        field->type = output && output->size == sizeof(int) ? SIGNED_INT : UNSIGNED_LONG_LONG;
         field->time = microseconds(CLOCK_REALTIME);
         if (output) memcpy(&field->value, output->bytes, output->size);
     }
@@ -162,8 +163,9 @@ static int copy_outputs(const char *call, const Signature *signature, const Argu
         if (*letter == 'M') return copy_metrics(pointer);
         if (!output) break;
         if (*letter == 'C') return *(CounterSample *)pointer = (CounterSample){argument[-1], microseconds(CLOCK_MONOTONIC)}, SUCCESS;
-        if (*letter == 'R') return copy_readings(output, argument[0], (uint32_t *)argument[2], (Reading *)argument[3]);
+        if (*letter == 'R') return copy_readings(output, argument[0], (uint32_t *)argument[1], (uint32_t *)argument[2], (Reading *)argument[3]);
         if (*letter == 'L') return copy_list(output, pointer, (void *)argument[1]);
+        if (*letter == 'T') return copy_list(output, pointer, (void *)argument[1]) ?: copy_list(next_output(output), pointer, (void *)argument[2]);
         if (*letter == 'U') return copy_samples(output, pointer, (uint32_t *)argument[1], argument[2]);
         if (*letter == 'S' && output->size > (uint32_t)argument[1]) return INSUFFICIENT_SIZE;
         if (*letter == 'A') {

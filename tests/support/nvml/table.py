@@ -4,7 +4,7 @@ import struct
 
 import pynvml
 
-from tests.support.nvml import answers
+from tests.support.nvml import answers, rare_answers
 
 
 def pack(driver):
@@ -20,18 +20,19 @@ def pack(driver):
 
 def entries_of(driver):
     any_device = answers.ANY_DEVICE | answers.process_lists(driver.version)
-    functions = answers.SYSTEM | any_device | answers.GPU | answers.MIG_DEVICE
+    of_system, of_gpu = answers.SYSTEM | rare_answers.SYSTEM, answers.GPU | rare_answers.GPU
+    functions = of_system | any_device | of_gpu | answers.MIG_DEVICE
     for function, (signature, _) in functions.items():
         status = answers.STATUS_WITHOUT_ANSWER.get(function, pynvml.NVML_ERROR_NOT_SUPPORTED)
         yield f"signature {function}", struct.pack("I", status) + signature.encode() + b"\0"
 
     yield from faults_of(driver, 0, functions)
-    for function, (_, answer) in answers.SYSTEM.items():
+    for function, (_, answer) in of_system.items():
         yield from outputs_of(function, answer(driver))
 
     for device in driver.devices:
         yield from faults_of(device, device.handle, functions)
-        own_functions = answers.GPU if device in driver.gpus else answers.MIG_DEVICE
+        own_functions = of_gpu if device in driver.gpus else answers.MIG_DEVICE
         for function, (_, answer) in (any_device | own_functions).items():
             yield from outputs_of(f"{function} {device.handle}", answer(device))
 
