@@ -4,38 +4,75 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from gputop.base.errors import UsageError
-from gputop.base.text import clip, printable
 from gputop.base.units import checked_timeout, parse_seconds
-from gputop.smi.failure import INVALID_ARGUMENT, NOT_AVAILABLE, OTHER_ERROR, Failure
+from gputop.smi.failure import INVALID_ARGUMENT, NOT_AVAILABLE, OTHER_ERROR, Failure, quoted
 
 ASK_FOR_HELP = "Please run 'nvidia-smi -h' for help.\n"
-DEFAULT_LOOP_SECONDS = 5
+DEFAULT_LOOP_SECONDS, DEFAULT_TIMEOUT = 5, 5.0
+QUERIES = ("gpu", "compute-apps", "accounted-apps", "remapped-rows", "retired-pages", "supported-clocks")
 
-# By its short name, each option's long one. A trailing = says that it takes a value.
-SHARED = {"-i": "--id=", "-f": "--filename=", "-h": "--help", "--timeout": "--timeout="}
+# By each short or older name, an option's long one. A trailing = says that it takes a value.
+ALWAYS = {"-h": "--help", "--timeout": "--timeout="}
+SHARED = ALWAYS | {"-i": "--id=", "-f": "--filename="}
 MAIN = SHARED | {
+    "-g": "--id=",
+    "--gpu": "--id=",
     "-L": "--list-gpus",
+    "-B": "--list-excluded-gpus",
     "-q": "--query",
+    "-a": "--query",
     "-x": "--xml-format",
+    "--dtd": "--dtd",
     "-d": "--display=",
     "-l": "--loop",
     "-lms": "--loop-ms=",
-    **{name: name for name in ("--version", "--help-query-gpu", "--help-query-compute-apps")},
-    **{name: f"{name}=" for name in ("--query-gpu", "--query-compute-apps", "--format")},
+    "--version": "--version",
+    "--format": "--format=",
+    **{f"--query-{name}": f"--query-{name}=" for name in QUERIES},
+    **{f"--help-query-{name}": f"--help-query-{name}" for name in QUERIES},
 }
 MONITOR = SHARED | {"-d": "--delay=", "-c": "--count=", "-s": "--select=", "-o": "--options="}
-COMMANDS = {"dmon": MONITOR, "pmon": MONITOR, "topo": {"-m": "--matrix", "-h": "--help", "--timeout": "--timeout="}}
+MONITORS = {
+    "dmon": MONITOR | {name: f"{name}=" for name in ("--gpm-metrics", "--gpm-options", "--format")},
+    "pmon": MONITOR,
+}
+# The other subcommands, with the options that say what to show.
+VIEWS = {
+    "topo": {"-m": "--matrix", "-mp": "--matrix_pci", "-p2p": "--p2pstatus="},
+    "nvlink": {
+        "-s": "--status",
+        "-c": "--capabilities",
+        "-e": "--errorcounters",
+        "-p": "--pcibusid",
+        "-R": "--remotelinkinfo",
+        "-gt": "--getthroughput=",
+    },
+    "mig": {"-lgi": "--list-gpu-instances", "-lgip": "--list-gpu-instance-profiles"},
+    "conf-compute": {"-f": "--get-cc-feature", "-grs": "--get-gpus-ready-state"},
+}
+COMMANDS = MONITORS | {
+    "topo": ALWAYS | VIEWS["topo"],
+    "nvlink": ALWAYS | VIEWS["nvlink"] | {"-i": "--id=", "-l": "--link="},
+    "mig": ALWAYS | VIEWS["mig"] | {"-i": "--id="},
+    "conf-compute": ALWAYS | VIEWS["conf-compute"],
+}
 
-CHANGING = """-pm --persistence-mode -e --ecc-config -p --reset-ecc-errors -c --compute-mode --gom -r --gpu-reset -vm
-    --virt-mode -lgc --lock-gpu-clocks -rgc --reset-gpu-clocks -lmc --lock-memory-clocks -rmc --reset-memory-clocks
-    -lmcd --lock-memory-clocks-deferred -rmcd --reset-memory-clocks-deferred -ac --applications-clocks -rac
-    --reset-applications-clocks -acp --applications-clocks-permission -pl --power-limit -cc --cuda-clocks -am
-    --accounting-mode -caa --clear-accounted-apps --auto-boost-default --auto-boost-permission -mig
-    --multi-instance-gpu -gtt --gpu-target-temp -dm --driver-model -fdm --force-driver-model -t --toggle-led"""
-NOT_BUILT = """-B --list-excluded-gpus -u --unit --dtd --debug --query-accounted-apps --query-retired-pages
-    --query-supported-clocks --query-remapped-rows --help-query-accounted-apps --help-query-retired-pages
-    --help-query-supported-clocks --help-query-remapped-rows mig nvlink vgpu drain clocks boost-slider power-hint
-    base-clocks compute-policy conf-compute c2c encodersessions fbcsessions stats daemon replay gpm pci"""
+# By the subcommand that has them.
+CHANGING = {
+    "": """-pm --persistence-mode -e --ecc-config -p --reset-ecc-errors -c --compute-mode --gom -r --gpu-reset -vm
+        --virt-mode -lgc --lock-gpu-clocks -rgc --reset-gpu-clocks -lmc --lock-memory-clocks -rmc --reset-memory-clocks
+        -lmcd --lock-memory-clocks-deferred -rmcd --reset-memory-clocks-deferred -ac --applications-clocks -rac
+        --reset-applications-clocks -acp --applications-clocks-permission -pl --power-limit -cc --cuda-clocks -am
+        --accounting-mode -caa --clear-accounted-apps --auto-boost-default --auto-boost-permission -mig
+        --multi-instance-gpu -gtt --gpu-target-temp -dm --driver-model -fdm --force-driver-model -t --toggle-led
+        -den --dram-encryption --set-hostname""",
+    "nvlink": "-r --resetcounters -re --reseterrorcounters -sc --setcontrol -sLowPwrThres -sBwMode",
+    "mig": """-cgi --create-gpu-instance -dgi --destroy-gpu-instance -cci --create-compute-instance -dci
+        --destroy-compute-instance -C --default-compute-instance""",
+    "conf-compute": "-srs --set-gpus-ready-state -sm --set-unprotected-mem-size",
+}
+NOT_BUILT = """-u --unit --debug -col --columns --get-hostname vgpu drain clocks boost-slider power-hint base-clocks
+    compute-policy c2c encodersessions fbcsessions stats daemon replay gpm pci power-smoothing power-profiles prm"""
 
 
 class Options(NamedTuple):
@@ -45,7 +82,7 @@ class Options(NamedTuple):
     given: Mapping[str, str]
     loop_seconds: float = 0
     rounds: int | None = None
-    timeout: float = 5
+    timeout: float = DEFAULT_TIMEOUT
 
     @property
     def filename(self) -> str | None:
@@ -62,18 +99,17 @@ def parse(arguments: Sequence[str]) -> Options:
     if sum(name.startswith("--query-") for name, _ in options) > 1:
         raise Failure(INVALID_ARGUMENT, "Only one --query-* switch can be used at a time.")
     given = dict(options)
-    timeout = _timeout(given.get("--timeout", "5"))
+    timeout = _timeout(given["--timeout"]) if "--timeout" in given else DEFAULT_TIMEOUT
     if "--help" in given:
         return Options("help", given)
-    if command == "topo" and "--matrix" not in given:
-        raise Failure.not_built("topo without -m")
-    if command in ("dmon", "pmon"):
+    if command in MONITORS:
         rounds = _whole("-c", given["--count"]) if "--count" in given else None
         return Options(command, given, _whole("-d", given.get("--delay", "1")), rounds, timeout)
+    if command and not any(long.rstrip("=") in given for long in VIEWS[command].values()):
+        raise Failure.not_built(f"{command} without one of {', '.join(VIEWS[command])}")
     command = command or _command(given)
-    return Options(
-        command, given, 0 if command.startswith(("help", "version")) else _loop_seconds(given), None, timeout
-    )
+    loop_seconds = 0 if command.startswith(("help", "version")) else _loop_seconds(given)
+    return Options(command, given, loop_seconds, None, timeout)
 
 
 def _options(arguments: Sequence[str], command: str) -> Iterator[tuple[str, str]]:
@@ -96,28 +132,31 @@ def _options(arguments: Sequence[str], command: str) -> Iterator[tuple[str, str]
 
 
 def _unknown(name: str, command: str) -> Failure:
-    shown = clip(printable(name), 100)
-    if not command and name in CHANGING.split():
-        return Failure(
-            NOT_AVAILABLE, f"gputop-smi only reads, and {shown} would change a GPU. Use NVIDIA's nvidia-smi."
-        )
-    if name in NOT_BUILT.split() or command == "topo" or (command and name in ("--format", "--gpm-metrics")):
-        return Failure.not_built(f"{command} {shown}".strip())
-    return Failure(OTHER_ERROR, f"ERROR: Option {shown} is not recognized. Please run 'nvidia-smi -h'.\n")
+    shown = f"{command} {quoted(name)}".strip()
+    if name in CHANGING.get(command, "").split():
+        message = f"gputop-smi only reads, and {shown} would change a GPU. Use NVIDIA's nvidia-smi."
+        return Failure(NOT_AVAILABLE, message)
+    if not command and name in VIEWS:
+        return Failure(NOT_AVAILABLE, f"{name} must come before every option.")
+    if name in NOT_BUILT.split() or command in VIEWS or (command and name in MONITORS["dmon"]):
+        return Failure.not_built(shown)
+    return Failure(OTHER_ERROR, f"ERROR: Option {quoted(name)} is not recognized. Please run 'nvidia-smi -h'.\n")
 
 
 def _command(given: Mapping[str, str]) -> str:
     queries = [name for name in given if name.startswith("--query-")]
-    others = [name for name in given if name in ("--list-gpus", "--query", "--version") or name.startswith("--help-")]
+    others = [name for name in given if name in ("--query", "--version") or name.startswith(("--list-", "--help-"))]
     not_for_list = [short for short, long in (("-i", "--id"), ("-l", "--loop"), ("-lms", "--loop-ms")) if long in given]
     if len(queries + others) > 1:
         problem = f"{' and '.join(queries + others)} cannot be used together. {ASK_FOR_HELP}"
-    elif "--list-gpus" in given and not_for_list:
+    elif others and others[0].startswith("--list-") and not_for_list:
         problem = f"ERROR: Option {not_for_list[0]} is not valid for this command. {ASK_FOR_HELP}"
     elif "--query" not in given and given.keys() & {"--xml-format", "--display"}:
         problem = "-x and -d go only with -q."
     elif given.keys() >= {"--xml-format", "--display"}:
         problem = "-d cannot be used with -x."
+    elif "--dtd" in given and "--xml-format" not in given:
+        problem = "--dtd goes only with -q -x."
     elif "--format" in given and not queries:
         problem = "--format goes only with a --query-* switch."
     elif queries and "--format" not in given:
@@ -135,7 +174,7 @@ def _loop_seconds(given: Mapping[str, str]) -> float:
 
 def _whole(option: str, text: str) -> int:
     if not text.isdecimal() or len(text) > 9 or not int(text):
-        raise Failure(INVALID_ARGUMENT, f"{option} takes a whole number from 1 to 999999999, not {clip(text, 40)!r}.")
+        raise Failure(INVALID_ARGUMENT, f"{option} takes a whole number from 1 to 999999999, not {quoted(text, 40)!r}.")
     return int(text)
 
 

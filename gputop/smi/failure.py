@@ -2,7 +2,8 @@
 
 from gputop.base.errors import DriverError
 
-INVALID_ARGUMENT, NOT_AVAILABLE, NO_PERMISSION, NOT_FOUND, GPU_LOST, OTHER_ERROR = 2, 3, 4, 6, 15, 255
+PLAIN_FAILURE, INVALID_ARGUMENT, NOT_AVAILABLE, NO_PERMISSION, NOT_FOUND = 1, 2, 3, 4, 6
+CORRUPT_INFOROM, GPU_LOST, OTHER_ERROR = 14, 15, 255
 NO_DEVICES = "No devices were found"
 NOT_LOADED = (
     "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver. "
@@ -29,16 +30,30 @@ class Failure(Exception):
         known = {
             "no-gpus": cls(NOT_FOUND, NO_DEVICES),
             "not-loaded": cls(9, NOT_LOADED),
+            "stub": cls(9, NOT_LOADED),
             "missing": cls(12, NO_LIBRARY),
             "mismatch": cls(18, f"{start}Driver/library version mismatch{library}"),
         }
         if error.is_forbidden:
             return cls(NO_PERMISSION, f"{start}Insufficient Permissions")
+        if str(error).endswith(f"(NVML error {CORRUPT_INFOROM})"):
+            return cls(CORRUPT_INFOROM, f"{start}Corrupted infoROM")
         return known.get(error.fault) or cls(OTHER_ERROR, f"{start}{error}")
 
     @classmethod
     def not_built(cls, what: str) -> "Failure":
         return cls(NOT_AVAILABLE, f"gputop-smi does not have {what}. Use NVIDIA's nvidia-smi for it.")
+
+    @classmethod
+    def unexpected(cls, error: Exception) -> "Failure":
+        return cls(OTHER_ERROR, quoted(f"gputop-smi failed: {type(error).__name__}: {error}", 1000))
+
+
+def quoted(text: str, cells: int = 100) -> str:
+    """Someone else's words, made fit for a message."""
+    from gputop.base.text import clip, printable
+
+    return clip(printable(text), cells)
 
 
 def short_version(version: str) -> str:

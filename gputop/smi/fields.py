@@ -1,39 +1,49 @@
-"""Each of nvidia-smi's fields once. Every format is drawn from this table, in its order."""
+"""Each field of `--query-gpu` once, in the order of the help. The other reports name these where they can."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gputop.collect.nvml.rare_readers import clock_event, listed_name, never, part, plain, power_draw, thousandths
+from gputop.collect.nvml import rare_readers as rare
+from gputop.collect.nvml.rare_readers import never, part, plain, thousandths
 from gputop.collect.nvml.readers import READERS, Reader, clock_event_mask, field_value, watts
 from gputop.smi.values import (
     ACTIVE,
     CELSIUS,
     COMPUTE_MODE,
+    COUNT,
     ENABLED,
-    KILOBYTES_PER_SECOND,
+    FAN_PERCENT,
+    FINE_PERCENT,
     LANES,
+    LINK_SIZE,
+    LONG_ID,
     MEBIBYTES,
     MEGAHERTZ,
+    MICROSECONDS,
+    MILLISECONDS,
+    NUMBER,
     PERCENT,
+    SUPPORTED,
     TEXT,
+    UUID,
     WATTS,
     YES,
     Notation,
+    either_word,
     hexadecimal,
+    words,
 )
+
+NEW_LAYOUT = 580
+"""The first driver whose nvidia-smi has the newer layout."""
 
 
 class SmiField(NamedTuple):
-    """`reader` is None where no GPU need be asked. `csv` has the name and then its aliases, with spaces between.
+    """`csv` has the name and then its aliases, with spaces between. `reader` is None where no GPU need be asked."""
 
-    `path` is the place in XML, and `label` the name in `-q`. A field lacks those that nvidia-smi does not give it.
-    """
-
+    csv: str
     reader: Reader | None
     unit: Notation
-    csv: str
-    path: str = ""
-    label: str = ""
     help: str = ""
     reading: str = ""
     """Its name in the model, if a snapshot has it too."""
@@ -44,249 +54,257 @@ class SmiField(NamedTuple):
 
     @property
     def key(self) -> str:
-        return self.csv.partition(" ")[0] or self.path
+        return self.csv.partition(" ")[0]
 
 
-def shared(reading: str, unit: Notation, csv: str, path: str = "", label: str = "") -> SmiField:
+def shared(csv: str, reading: str, unit: Notation) -> SmiField:
     """A field that the model declares. It is read, and described, as there."""
-    return SmiField(READERS[reading], unit, csv, path, label, reading=reading)
+    return SmiField(csv, READERS[reading], unit, reading=reading)
 
-
-class Branch(NamedTuple):
-    """A part of the tree: its name in `-q`, where "" means none, and the word for it in `-d`."""
-
-    label: str
-    display: str = ""
-
-
-BRANDS = (
-    *("Unknown", "Quadro", "Tesla", "NVS", "GRID", "GeForce", "Titan", "NVIDIA Virtual Applications"),
-    *("NVIDIA Virtual PC", "NVIDIA Virtual Compute Server", "NVIDIA RTX Virtual Workstation", "NVIDIA Cloud Gaming"),
-    *("Quadro RTX", "NVIDIA RTX", "NVIDIA", "GeForce RTX", "Titan RTX"),
-)
-SHUTDOWN, SLOWDOWN, MEMORY_MOST, CHIP_MOST, TARGET = (
-    f"TEMPERATURE_THRESHOLD_{name}" for name in ("SHUTDOWN", "SLOWDOWN", "MEM_MAX", "GPU_MAX", "ACOUSTIC_CURR")
-)
-SRAM = "MEMORY_LOCATION_SRAM"
-LINK = "pci/pci_gpu_link_info"
-POWER = "gpu_power_readings"
 
 # The table reads best with a line for each field.
 # ruff: noqa: E501
 # fmt: off
-BRANCHES = {
-    "mig_mode": Branch("MIG Mode"),
-    "accounting_mode": Branch("", "ACCOUNTING"),
-    "accounting_mode_buffer_size": Branch("", "ACCOUNTING"),
-    "driver_model": Branch("Driver Model"),
-    "pci": Branch("PCI"),
-    LINK: Branch("GPU Link Info"),
-    f"{LINK}/pcie_gen": Branch("PCIe Generation"),
-    f"{LINK}/link_widths": Branch("Link Width"),
-    "performance_state": Branch("", "PERFORMANCE"),
-    "clocks_event_reasons": Branch("Clocks Event Reasons", "PERFORMANCE"),
-    "fb_memory_usage": Branch("FB Memory Usage", "MEMORY"),
-    "bar1_memory_usage": Branch("BAR1 Memory Usage", "MEMORY"),
-    "cc_protected_memory_usage": Branch("Conf Compute Protected Memory Usage", "MEMORY"),
-    "compute_mode": Branch("", "COMPUTE"),
-    "utilization": Branch("Utilization", "UTILIZATION"),
-    "encoder_stats": Branch("Encoder Stats", "ENCODER_STATS"),
-    "fbc_stats": Branch("FBC Stats", "FBC_STATS"),
-    "ecc_mode": Branch("ECC Mode", "ECC"),
-    "ecc_errors": Branch("ECC Errors", "ECC"),
-    "ecc_errors/volatile": Branch("Volatile"),
-    "ecc_errors/aggregate": Branch("Aggregate"),
-    "retired_pages": Branch("Retired Pages", "PAGE_RETIREMENT"),
-    "remapped_rows": Branch("Remapped Rows", "ROW_REMAPPER"),
-    "temperature": Branch("Temperature", "TEMPERATURE"),
-    POWER: Branch("GPU Power Readings", "POWER"),
-    "clocks": Branch("Clocks", "CLOCK"),
-    "applications_clocks": Branch("Applications Clocks", "CLOCK"),
-    "default_applications_clocks": Branch("Default Applications Clocks", "CLOCK"),
-    "max_clocks": Branch("Max Clocks", "CLOCK"),
-    "processes": Branch("Processes", "PIDS"),
-    "device_attributes": Branch("Device Attributes"),
-    "device_attributes/shared": Branch("Shared"),
-    "ecc_error_count": Branch("ECC Errors"),
-    "ecc_error_count/volatile_count": Branch("Volatile"),
-}
+DRIVER_MODEL = words("WDDM", "TCC", "MCDM")
+OPERATION_MODE = words("All On", "Compute", "Low Double Precision")
+RECOVERY_ACTION = words("None", "Reset", "Reboot", "Drain P2P", "Drain and Reset", "Recover IMEX Domain", "Bus Reset", "System Reboot")
+BANKS = NUMBER._replace(suffix=" bank(s)")
+ECC_PLACES = {"device_memory": 2, "dram": 2, "register_file": 3, "l1_cache": 0, "l2_cache": 1, "texture_memory": 4, "cbu": 6, "sram": 7, "total": None}
+ECC_PERIODS = {"volatile": "the driver was loaded", "aggregate": "the card was made"}
+
+
+def _vgpu_abilities() -> Iterator[SmiField]:
+    for name, constant, unit, meaning in (
+        ("fractional_multiVgpu", "FRACTIONAL_MULTI_VGPU", SUPPORTED, "one virtual machine may have several vGPUs that are parts of a GPU"),
+        ("heterogeneous_timeSlice_profile", "HETEROGENEOUS_TIMESLICE_PROFILES", SUPPORTED, "vGPUs of different types can take turns on this GPU"),
+        ("heterogeneous_timeSlice_sizes", "HETEROGENEOUS_TIMESLICE_SIZES", SUPPORTED, "vGPUs of different sizes can take turns on this GPU"),
+        ("homogeneous_placements", "HOMOGENEOUS_PLACEMENTS", SUPPORTED, "it can tell where vGPUs of one size are placed"),
+        ("mig_timeSlicing", "MIG_TIMESLICING_SUPPORTED", SUPPORTED, "vGPUs can take turns on a MIG instance"),
+        ("mig_timeSlicing_mode", "MIG_TIMESLICING_ENABLED", ENABLED, "taking turns on a MIG instance is switched on"),
+    ):
+        yield SmiField(f"vgpu_device_capability.{name}", plain("VgpuCapabilities", f"DEVICE_VGPU_CAP_{constant}"), unit, f"Whether {meaning}.")
 
 
 def _clock_events() -> Iterator[SmiField]:
-    def names(name: str) -> str:
-        return f"clocks_event_reasons.{name} clocks_throttle_reasons.{name}"
+    def names(end: str) -> str:
+        return f"clocks_event_reasons{end} clocks_throttle_reasons{end}"
 
-    yield SmiField(lambda gpu: gpu.get_either(("SupportedClocksEventReasons",), ("SupportedClocksThrottleReasons",)), hexadecimal(16), names("supported"), help="A mask of the reasons that this GPU can report.")
-    yield SmiField(clock_event_mask, hexadecimal(16), names("active"), help="A mask of the reasons that hold the clocks down now.")
-    for bit, name, label, cause in (
-        (0x01, "gpu_idle", "Idle", "nothing runs"),
-        (0x02, "applications_clocks_setting", "Applications Clocks Setting", "application clocks are set"),
-        (0x04, "sw_power_cap", "SW Power Cap", "the board draws its power limit"),
-        (0x08, "hw_slowdown", "HW Slowdown", "the hardware guards itself"),
-        (0x40, "hw_thermal_slowdown", "    HW Thermal Slowdown", "the hardware guards itself against heat"),
-        (0x80, "hw_power_brake_slowdown", "    HW Power Brake Slowdown", "the power supply asked for it"),
-        (0x10, "sync_boost", "Sync Boost", "they follow a slower GPU's"),
-        (0x20, "sw_thermal_slowdown", "SW Thermal Slowdown", "the chip or its memory is too hot"),
+    yield SmiField(names(".supported"), rare.supported_clock_events, hexadecimal(16), "A mask of the reasons that this GPU can report.")
+    yield SmiField(names(".active"), clock_event_mask, hexadecimal(16), "A mask of the reasons that hold the clocks down now.")
+    causes = {
+        "gpu_idle": (0x01, "nothing runs"),
+        "applications_clocks_setting": (0x02, "application clocks are set"),
+        "sw_power_cap": (0x04, "the board draws its power limit"),
+        "hw_slowdown": (0x08, "the hardware guards itself"),
+        "hw_thermal_slowdown": (0x40, "the hardware guards itself against heat"),
+        "hw_power_brake_slowdown": (0x80, "the power supply asked for it"),
+        "sw_thermal_slowdown": (0x20, "the chip or its memory is too hot"),
+        "sync_boost": (0x10, "they follow a slower GPU's"),
+    }
+    for name, (bit, cause) in causes.items():
+        yield SmiField(names(f".{name}"), rare.clock_event(bit), ACTIVE, f"Whether the clocks are low because {cause}.")
+    for name, counter in (
+        ("sw_power_cap", "PERF_POLICY_POWER"),
+        ("sync_boost", "PERF_POLICY_SYNC_BOOST"),
+        ("sw_thermal_slowdown", "CLOCKS_EVENT_REASON_SW_THERM_SLOWDOWN"),
+        ("hw_thermal_slowdown", "CLOCKS_EVENT_REASON_HW_THERM_SLOWDOWN"),
+        ("hw_power_brake_slowdown", "CLOCKS_EVENT_REASON_HW_POWER_BRAKE_SLOWDOWN"),
     ):
-        yield SmiField(clock_event(bit), ACTIVE, names(name), f"clocks_event_reasons/clocks_event_reason_{name}", label, f"Whether the clocks are low because {cause}.")
-    yield SmiField(clock_event(0x100), ACTIVE, "", "clocks_event_reasons/clocks_event_reason_display_clocks_setting", "Display Clock Setting")
-
-
-def _memory() -> Iterator[SmiField]:
-    for name in ("total", "reserved", "used", "free"):
-        yield shared(f"memory_{name}_bytes", MEBIBYTES, f"memory.{name}", f"fb_memory_usage/{name}", name.title())
-    for name in ("Total", "Used", "Free"):
-        yield SmiField(part(f"bar1{name}", "BAR1MemoryInfo"), MEBIBYTES, "", f"bar1_memory_usage/{name.lower()}", name)
+        yield SmiField(names(f"_counters.{name}"), field_value(counter), MICROSECONDS, f"The total time for which the clocks have been low because {causes[name][1]}.")
 
 
 def _ecc_errors() -> Iterator[SmiField]:
-    places = {"sram": SRAM, "dram": 2, "device_memory": 2, "register_file": 3, "l1_cache": 0, "l2_cache": 1, "texture_memory": 4, "cbu": 6, "total": None}
-    for period, (counter, since) in enumerate((("volatile", "the driver was loaded"), ("aggregate", "the card was made"))):
-        for place, location in places.items():
-            for kind, (adjective, tag) in enumerate((("corrected", "correctable"), ("uncorrected", "uncorrectable"))):
+    for kind, adjective in enumerate(("corrected", "uncorrected")):
+        for period, (counter, since) in enumerate(ECC_PERIODS.items()):
+            for place, location in ECC_PLACES.items():
                 reader = plain("TotalEccErrors", kind, period) if location is None else plain("MemoryErrorCounter", kind, period, location)
-                in_tree = (f"ecc_errors/{counter}/{place}_{tag}", f"{place.upper()} {tag.title()}") if place in ("sram", "dram") else ("", "")
                 where = "all memory" if location is None else place.replace("_", " ")
-                yield SmiField(reader, TEXT, f"ecc.errors.{adjective}.{counter}.{place}", *in_tree, f"ECC errors in {where}, {adjective}, since {since}.")
+                yield SmiField(f"ecc.errors.{adjective}.{counter}.{place}", reader, COUNT, f"ECC errors in {where}, {adjective}, since {since}.")
+    for counter, since in ECC_PERIODS.items():
+        for name, code in (("Parity", "a parity bit"), ("SecDed", "the SEC-DED code")):
+            yield SmiField(f"ecc.errors.uncorrected.{counter}.sram.{name.lower()}", rare.sram_errors(f"{counter}Unc{name}"), COUNT, f"Uncorrected SRAM errors that {code} found since {since}.")
+    yield SmiField("ecc.errors.uncorrected.aggregate.sram.thresholdExceeded", rare.sram_errors("bThresholdExceeded"), YES, "Whether the card has had more SRAM errors than its maker allows.")
+    for name, where in (("L2", "the L2 cache"), ("Sm", "the compute units"), ("Mcu", "the microcontrollers"), ("Pcie", "the PCIe unit"), ("Other", "any other place")):
+        yield SmiField(f"ecc.errors.uncorrected.aggregate.sram.{name.lower()}", rare.sram_errors(f"aggregateUncBucket{name}"), COUNT, f"Uncorrected SRAM errors in {where} since the card was made.")
+
+
+def _module_power() -> Iterator[SmiField]:
+    for name, constant, meaning in (
+        ("power.draw.average", "AVERAGE", "mean draw over the last second"),
+        ("power.draw.instant", "INSTANT", "draw at the last moment"),
+        ("power.limit", "REQUESTED_LIMIT", "power limit that was set"),
+        ("enforced.power.limit", "CURRENT_LIMIT", "power limit in force"),
+        ("power.default_limit", "DEFAULT_LIMIT", "power limit after a reboot"),
+        ("power.min_limit", "MIN_LIMIT", "lowest power limit"),
+        ("power.max_limit", "MAX_LIMIT", "highest power limit"),
+    ):
+        yield SmiField(f"module.{name}", rare.scoped_watts(constant, rare.MODULE_SCOPE), WATTS, f"The {meaning}, for a module that holds a CPU and this GPU.")
+
+
+def _power_smoothing() -> Iterator[SmiField]:
+    for name, constant, unit, meaning in (
+        ("delayed_power_smoothing_supported", "DELAYED_PWR_SMOOTHING_SUPPORTED", SUPPORTED, "Whether the card can wait before it holds its draw up to the main floor."),
+        ("primary_power_floor", "PRIMARY_POWER_FLOOR", WATTS, "The main floor, to which smoothing holds the draw up."),
+        ("secondary_power_floor", "SECONDARY_POWER_FLOOR", WATTS, "The floor that holds while the main one does not."),
+        ("min_primary_floor_activation_offset", "MIN_PRIMARY_FLOOR_ACT_OFFSET", WATTS, "The least offset at which the main floor can be set to start."),
+        ("min_primary_floor_activation_point", "MIN_PRIMARY_FLOOR_ACT_POINT", WATTS, "The least draw at which the main floor can be set to start."),
+        ("window_multiplier", "WINDOW_MULTIPLIER", MILLISECONDS, "The length of one step of the smoothing windows."),
+    ):
+        yield SmiField(f"power_smoothing.{name}", rare.smoothing(constant), unit, meaning)
+    for group, prefix, source in (("curr_profile", "PROFILE", "in the current profile"), ("admin_override", "ADMIN_OVERRIDE", "as an administrator set it")):
+        for name, constant, unit, meaning in (
+            ("secondary_power_floor", "SECONDARY_POWER_FLOOR", WATTS, "The second floor"),
+            ("primary_floor_act_window_multiplier", "PRIMARY_FLOOR_ACT_WIN_MULT", NUMBER, "The length in steps of the main floor's activation window"),
+            ("primary_floor_tar_window_multiplier", "PRIMARY_FLOOR_TAR_WIN_MULT", NUMBER, "The length in steps of the main floor's target window"),
+            ("primary_floor_act_offset", "PRIMARY_FLOOR_ACT_OFFSET", WATTS, "The offset at which the main floor starts"),
+        ):
+            yield SmiField(f"power_smoothing.{group}.{name}", rare.smoothing(f"{prefix}_{constant}"), unit, f"{meaning}, {source}.")
 
 
 def _clocks() -> Iterator[SmiField]:
-    domains = (("graphics", "gr", "graphics", "Graphics"), ("sm", "sm", "sm", "SM"), ("memory", "mem", "mem", "Memory"), ("video", "video", "video", "Video"))
-    for question, group, branch, in_csv, in_tree, meaning in (
-        ("ClockInfo", "current", "clocks", range(4), range(4), "now"),
-        ("ApplicationsClock", "applications", "applications_clocks", (0, 2), (0, 2), "that applications are set to"),
-        ("DefaultApplicationsClock", "default_applications", "default_applications_clocks", (0, 2), (0, 2), "that applications get by default"),
-        ("MaxClockInfo", "max", "max_clocks", range(3), range(4), "at its highest"),
+    domains = (("graphics", "gr"), ("sm", "sm"), ("memory", "mem"), ("video", "video"))
+    for group, question, numbers, meaning in (
+        ("current", "ClockInfo", (0, 1, 2, 3), "now"),
+        ("applications", "ApplicationsClock", (0, 2), "that applications are set to"),
+        ("default_applications", "DefaultApplicationsClock", (0, 2), "that applications get by default"),
+        ("max", "MaxClockInfo", (0, 1, 2), "at its highest"),
     ):
-        for domain in in_tree:
-            name, short, tag, label = domains[domain]
-            names = dict.fromkeys([f"clocks.{group}.{name}", f"clocks.{short}" if group == "current" else f"clocks.{group}.{short}"])
-            yield SmiField(plain(question, domain), MEGAHERTZ, " ".join(names) if domain in in_csv else "", f"{branch}/{tag}_clock", label, f"The {name} clock {meaning}.")
+        for number in numbers:
+            name, short = domains[number]
+            alias = f"clocks.{short}" if group == "current" else f"clocks.{group}.{short}"
+            names = dict.fromkeys([f"clocks.{group}.{name}", alias])
+            yield SmiField(" ".join(names), plain(question, number), MEGAHERTZ, f"The {name} clock {meaning}.")
+
+
+def _fabric_health() -> Iterator[SmiField]:
+    truth = words("N/A", "True", "False")
+    mistakes = words("N/A", "None", "Incorrect System GUID", "Incorrect Chassis Serial Number", "No Partition", "Insufficient NVLink Resources", "Incompatible GPU Firmware", "Invalid Location", "GPU State Invalid")
+    yield SmiField("fabric.health.summary", rare.fabric("healthSummary"), words("N/A", "Healthy", "Unhealthy", "Limited Capacity"), "The fabric's health in a word.")
+    for name, constant, unit, meaning in (
+        ("bandwidth", "DEGRADED_BW", words("N/A", "Degraded", "Full"), "Whether the fabric gives this GPU its full bandwidth."),
+        ("route_recovery_in_progress", "ROUTE_RECOVERY", truth, "Whether a broken route is being mended."),
+        ("route_unhealthy", "ROUTE_UNHEALTHY", truth, "Whether a route is broken."),
+        ("access_timeout_recovery", "ACCESS_TIMEOUT_RECOVERY", truth, "Whether it is recovering from an access that timed out."),
+        ("incorrect_configuration", "INCORRECT_CONFIGURATION", mistakes, "What is wrong with the fabric's set-up."),
+        ("partition_assigned", "PARTITION_ASSIGNED", truth, "Whether the GPU is in a partition of the fabric."),
+    ):
+        yield SmiField(f"fabric.health.{name}", rare.fabric_health(constant), unit, meaning)
 
 
 GPU_FIELDS = (
-    SmiField(None, TEXT, "timestamp", help="The local time at which the row was read."),
-    SmiField(None, TEXT, "driver_version", help="The version of NVIDIA's driver."),
-    SmiField(None, TEXT, "count", help="How many GPUs the machine has."),
-    SmiField(None, TEXT, "index", help="The GPU's number, which can change at a reboot."),
-    shared("name", TEXT, "name gpu_name", "product_name", "Product Name"),
-    SmiField(listed_name(BRANDS, "Brand"), TEXT, "", "product_brand", "Product Brand"),
-    shared("architecture", TEXT, "", "product_architecture", "Product Architecture"),
-    SmiField(plain("DisplayMode"), ENABLED, "display_mode", "display_mode", "Display Mode", "Whether a screen is plugged in."),
-    SmiField(plain("DisplayMode"), YES, "display_attached", help="Whether a screen is plugged in."),
-    SmiField(plain("DisplayActive"), ENABLED, "display_active", "display_active", "Display Active", "Whether memory is set up for a screen."),
-    SmiField(plain("PersistenceMode"), ENABLED, "persistence_mode", "persistence_mode", "Persistence Mode", "Whether the driver stays loaded with no job."),
-    shared("mig_enabled", ENABLED, "mig.mode.current", "mig_mode/current_mig", "Current"),
-    SmiField(part(1, "MigMode"), ENABLED, "mig.mode.pending", "mig_mode/pending_mig", "Pending", "The MIG mode after the next reset."),
-    SmiField(None, TEXT, "", "mig_devices"),
-    SmiField(plain("AccountingMode"), ENABLED, "accounting.mode", "accounting_mode", "Accounting Mode", "Whether the driver keeps figures of ended processes."),
-    SmiField(plain("AccountingBufferSize"), TEXT, "accounting.buffer_size", "accounting_mode_buffer_size", "Accounting Mode Buffer Size", "How many such processes it keeps."),
-    SmiField(never, TEXT, "driver_model.current", "driver_model/current_dm", "Current", "Windows only."),
-    SmiField(never, TEXT, "driver_model.pending", "driver_model/pending_dm", "Pending", "Windows only."),
-    SmiField(plain("Serial"), TEXT, "serial gpu_serial", "serial", "Serial Number", "The number printed on the board."),
-    shared("uuid", TEXT, "uuid gpu_uuid", "uuid", "GPU UUID"),
-    SmiField(plain("MinorNumber"), TEXT, "", "minor_number", "Minor Number"),
-    SmiField(plain("VbiosVersion"), TEXT, "vbios_version", "vbios_version", "VBIOS Version", "The version of the board's BIOS."),
-    SmiField(plain("InforomImageVersion"), TEXT, "inforom.img inforom.image", help="The version of the board's data store."),
-    SmiField(part("bus", "PciInfo"), hexadecimal(2), "pci.bus", "pci/pci_bus", "Bus", "The PCI bus."),
-    SmiField(part("device", "PciInfo"), hexadecimal(2), "pci.device", "pci/pci_device", "Device", "The device on that bus."),
-    SmiField(part("domain", "PciInfo"), hexadecimal(4), "pci.domain", "pci/pci_domain", "Domain", "The PCI domain."),
-    SmiField(part("pciDeviceId", "PciInfo"), hexadecimal(8), "pci.device_id", "pci/pci_device_id", "Device Id", "The PCI ids of product and vendor."),
-    shared("bus_id", TEXT, "pci.bus_id gpu_bus_id", "pci/pci_bus_id", "Bus Id"),
-    SmiField(part("pciSubSystemId", "PciInfo"), hexadecimal(8), "pci.sub_device_id", "pci/pci_sub_system_id", "Sub System Id", "The PCI ids of the board and its maker."),
-    shared("pcie_generation_max", TEXT, "pcie.link.gen.max", f"{LINK}/pcie_gen/max_link_gen", "Max"),
-    shared("pcie_generation", TEXT, "pcie.link.gen.current", f"{LINK}/pcie_gen/current_link_gen", "Current"),
-    shared("pcie_generation", TEXT, "pcie.link.gen.gpucurrent", f"{LINK}/pcie_gen/device_current_link_gen", "Device Current"),
-    SmiField(plain("GpuMaxPcieLinkGeneration"), TEXT, "pcie.link.gen.gpumax", f"{LINK}/pcie_gen/max_device_link_gen", "Device Max", "The best PCIe generation of the card."),
-    SmiField(never, TEXT, "pcie.link.gen.hostmax", f"{LINK}/pcie_gen/max_host_link_gen", "Host Max", "The best PCIe generation of the slot, which NVML does not give."),
-    shared("pcie_width_max", LANES, "pcie.link.width.max", f"{LINK}/link_widths/max_link_width", "Max"),
-    shared("pcie_width", LANES, "pcie.link.width.current", f"{LINK}/link_widths/current_link_width", "Current"),
-    SmiField(plain("PcieReplayCounter"), TEXT, "", "pci/replay_counter", "Replays Since Reset"),
-    shared("pcie_sent_bytes_per_second", KILOBYTES_PER_SECOND, "", "pci/tx_util", "Tx Throughput"),
-    shared("pcie_received_bytes_per_second", KILOBYTES_PER_SECOND, "", "pci/rx_util", "Rx Throughput"),
-    shared("fan_percent", PERCENT, "fan.speed", "fan_speed", "Fan Speed"),
-    shared("performance_state", TEXT, "pstate", "performance_state", "Performance State"),
+    SmiField("timestamp", None, TEXT, "The local time at which the row was read."),
+    SmiField("driver_version", None, TEXT, "The version of NVIDIA's driver."),
+    SmiField("vgpu_driver_capability.heterogenous_multivGPU", rare.heterogeneous_vgpus, SUPPORTED, "Whether one virtual machine may have vGPUs of different types."),
+    SmiField("count", None, TEXT, "How many GPUs the machine has."),
+    shared("name gpu_name", "name", TEXT),
+    SmiField("serial gpu_serial", plain("Serial"), TEXT, "The number printed on the board."),
+    shared("uuid gpu_uuid", "uuid", TEXT),
+    shared("pci.bus_id gpu_bus_id", "bus_id", TEXT),
+    SmiField("pci.domain", part("domain", "PciInfo"), hexadecimal(4), "The PCI domain."),
+    SmiField("pci.bus", part("bus", "PciInfo"), hexadecimal(2), "The PCI bus."),
+    SmiField("pci.device", part("device", "PciInfo"), hexadecimal(2), "The device on that bus."),
+    SmiField("pci.baseClass", rare.pci_class("baseClass"), hexadecimal(1), "The PCI class, which is 3 for display controllers."),
+    SmiField("pci.subClass", rare.pci_class("subClass"), hexadecimal(1), "The kind of device within that class."),
+    SmiField("pci.device_id", part("pciDeviceId", "PciInfo"), hexadecimal(8), "The PCI ids of product and vendor."),
+    SmiField("pci.sub_device_id", part("pciSubSystemId", "PciInfo"), hexadecimal(8), "The PCI ids of the board and its maker."),
+    *_vgpu_abilities(),
+    shared("pcie.link.gen.current", "pcie_generation", LINK_SIZE),
+    shared("pcie.link.gen.gpucurrent", "pcie_generation", LINK_SIZE),
+    shared("pcie.link.gen.max", "pcie_generation_max", LINK_SIZE),
+    SmiField("pcie.link.gen.gpumax", plain("GpuMaxPcieLinkGeneration"), LINK_SIZE, "The best PCIe generation of the card."),
+    SmiField("pcie.link.gen.hostmax", never, LINK_SIZE, "The best PCIe generation of the slot, which NVML does not give."),
+    shared("pcie.link.width.current", "pcie_width", LANES),
+    shared("pcie.link.width.max", "pcie_width_max", LANES),
+    SmiField("index", None, TEXT, "The GPU's number, which can change at a reboot."),
+    SmiField("display_mode", rare.deprecated_from(NEW_LAYOUT, plain("DisplayMode")), ENABLED, f"Whether a screen is plugged in. From driver {NEW_LAYOUT} on, use display_attached."),
+    SmiField("display_attached", plain("DisplayMode"), YES, "Whether a screen is plugged in."),
+    SmiField("display_active", plain("DisplayActive"), ENABLED, "Whether memory is set up for a screen."),
+    SmiField("persistence_mode", plain("PersistenceMode"), ENABLED, "Whether the driver stays loaded with no job."),
+    SmiField("addressing_mode", plain("AddressingMode"), words("None", "HMM", "ATS"), "How the GPU reaches a program's ordinary memory, if it can."),
+    SmiField("accounting.mode", plain("AccountingMode"), ENABLED, "Whether the driver keeps figures of ended processes."),
+    SmiField("accounting.buffer_size", plain("AccountingBufferSize"), NUMBER, "How many such processes it keeps."),
+    SmiField("driver_model.current", part(0, "DriverModel"), DRIVER_MODEL, "The kind of Windows driver. Linux has none."),
+    SmiField("driver_model.pending", part(1, "DriverModel"), DRIVER_MODEL, "The kind of Windows driver after the next reboot."),
+    SmiField("vbios_version", plain("VbiosVersion"), TEXT, "The version of the board's BIOS."),
+    SmiField("inforom.img inforom.image", plain("InforomImageVersion"), TEXT, "The version of the infoROM, which is the board's data store."),
+    SmiField("inforom.oem", plain("InforomVersion", "INFOROM_OEM"), TEXT, "The version of the maker's part of the infoROM."),
+    SmiField("inforom.ecc", plain("InforomVersion", "INFOROM_ECC"), TEXT, "The version of the infoROM's record of memory errors."),
+    SmiField("inforom.pwr inforom.power", plain("InforomVersion", "INFOROM_POWER"), TEXT, "The version of the infoROM's power settings."),
+    SmiField("inforom.checksum_validation", rare.inforom_is_valid, either_word("invalid", "valid"), "Whether the infoROM matches its checksum."),
+    SmiField("gpu_recovery_action", field_value("GET_GPU_RECOVERY_ACTION"), RECOVERY_ACTION, "What must be done to clear a fault."),
+    SmiField("reset_status.reset_required", field_value("RESET_STATUS"), YES, "Whether the GPU needs a reset. Newer drivers have gpu_recovery_action."),
+    SmiField("reset_status.drain_and_reset_recommended", field_value("DRAIN_AND_RESET_STATUS"), YES, "Whether it should be reset when its jobs have ended."),
+    SmiField("gom.current gpu_operation_mode.current", part(0, "GpuOperationMode"), OPERATION_MODE, "Which units of a Kepler card are switched on."),
+    SmiField("gom.pending gpu_operation_mode.pending", part(1, "GpuOperationMode"), OPERATION_MODE, "Which of them will be on after the next reboot."),
+    shared("fan.speed", "fan_percent", FAN_PERCENT),
+    shared("pstate", "performance_state", TEXT),
     *_clock_events(),
-    *_memory(),
-    *(SmiField(part(name, "ConfComputeProtectedMemoryUsage"), MEBIBYTES, f"protected_memory.{name}", f"cc_protected_memory_usage/{name}", name.title(), f"Memory for confidential computing: {name}.") for name in ("total", "used", "free")),
-    shared("compute_mode", COMPUTE_MODE, "compute_mode", "compute_mode", "Compute Mode"),
-    shared("compute_capability", TEXT, "compute_cap"),
-    shared("utilization_percent", PERCENT, "utilization.gpu", "utilization/gpu_util", "Gpu"),
-    shared("memory_bus_percent", PERCENT, "utilization.memory", "utilization/memory_util", "Memory"),
-    shared("encoder_percent", PERCENT, "utilization.encoder", "utilization/encoder_util", "Encoder"),
-    shared("decoder_percent", PERCENT, "utilization.decoder", "utilization/decoder_util", "Decoder"),
-    SmiField(part(0, "JpgUtilization"), PERCENT, "utilization.jpeg", "utilization/jpeg_util", "JPEG", "Share of time in which the JPEG decoder worked."),
-    SmiField(part(0, "OfaUtilization"), PERCENT, "utilization.ofa", "utilization/ofa_util", "OFA", "Share of time in which the optical flow unit worked."),
-    SmiField(part(0, "EncoderStats"), TEXT, "encoder.stats.sessionCount", "encoder_stats/session_count", "Active Sessions", "How many videos are being encoded."),
-    SmiField(part(1, "EncoderStats"), TEXT, "encoder.stats.averageFps", "encoder_stats/average_fps", "Average FPS", "Their mean frames a second."),
-    SmiField(part(2, "EncoderStats"), TEXT, "encoder.stats.averageLatency", "encoder_stats/average_latency", "Average Latency", "Their mean delay in microseconds."),
-    SmiField(part("sessionsCount", "FBCStats"), TEXT, "", "fbc_stats/session_count", "Active Sessions"),
-    SmiField(part("averageFPS", "FBCStats"), TEXT, "", "fbc_stats/average_fps", "Average FPS"),
-    SmiField(part("averageLatency", "FBCStats"), TEXT, "", "fbc_stats/average_latency", "Average Latency"),
-    SmiField(part(0, "EccMode"), ENABLED, "ecc.mode.current", "ecc_mode/current_ecc", "Current", "Whether memory errors are checked for."),
-    SmiField(part(1, "EccMode"), ENABLED, "ecc.mode.pending", "ecc_mode/pending_ecc", "Pending", "The ECC mode after the next reboot."),
+    *(shared(f"memory.{name}", f"memory_{name}_bytes", MEBIBYTES) for name in ("total", "reserved", "used", "free")),
+    shared("compute_mode", "compute_mode", COMPUTE_MODE),
+    shared("compute_cap", "compute_capability", TEXT),
+    shared("utilization.gpu", "utilization_percent", PERCENT),
+    shared("utilization.memory", "memory_bus_percent", PERCENT),
+    shared("utilization.encoder", "encoder_percent", PERCENT),
+    shared("utilization.decoder", "decoder_percent", PERCENT),
+    SmiField("utilization.jpeg", part(0, "JpgUtilization"), PERCENT, "Share of time in which the JPEG decoder worked."),
+    SmiField("utilization.ofa", part(0, "OfaUtilization"), PERCENT, "Share of time in which the optical flow unit worked."),
+    SmiField("encoder.stats.sessionCount", part(0, "EncoderStats"), NUMBER, "How many videos are being encoded."),
+    SmiField("encoder.stats.averageFps", part(1, "EncoderStats"), NUMBER, "Their mean frames a second."),
+    SmiField("encoder.stats.averageLatency", part(2, "EncoderStats"), NUMBER, "Their mean delay in microseconds."),
+    SmiField("dramEncryption.mode.current", part(0, "DramEncryptionMode"), ENABLED, "Whether the memory is encrypted."),
+    SmiField("dramEncryption.mode.pending", part(1, "DramEncryptionMode"), ENABLED, "Whether it will be after the next reboot."),
+    SmiField("ecc.mode.current", part(0, "EccMode"), ENABLED, "Whether memory errors are checked for."),
+    SmiField("ecc.mode.pending", part(1, "EccMode"), ENABLED, "The ECC mode after the next reboot."),
     *_ecc_errors(),
-    SmiField(lambda gpu: len(gpu.get("RetiredPages", 0)), TEXT, "retired_pages.single_bit_ecc.count retired_pages.sbe", "retired_pages/multiple_single_bit_retirement/retired_count", "Single Bit ECC", "Pages set aside after repeated small errors."),
-    SmiField(lambda gpu: len(gpu.get("RetiredPages", 1)), TEXT, "retired_pages.double_bit.count retired_pages.dbe", "retired_pages/double_bit_retirement/retired_count", "Double Bit ECC", "Pages set aside after an error that ECC could not mend."),
-    shared("page_retirement_pending", YES, "retired_pages.pending", "retired_pages/pending_blacklist", "Pending Page Blacklist"),
-    shared("page_retirement_pending", YES, "", "retired_pages/pending_retirement"),
-    SmiField(part(0, "RemappedRows"), TEXT, "remapped_rows.correctable", "remapped_rows/remapped_row_corr", "Correctable Error", "Rows set aside after errors that ECC mended."),
-    SmiField(part(1, "RemappedRows"), TEXT, "remapped_rows.uncorrectable", "remapped_rows/remapped_row_unc", "Uncorrectable Error", "Rows set aside after errors that it could not mend."),
-    shared("row_remap_pending", YES, "remapped_rows.pending", "remapped_rows/remapped_row_pending", "Pending"),
-    shared("row_remap_failed", YES, "remapped_rows.failure", "remapped_rows/remapped_row_failure", "Remapping Failure Occurred"),
-    shared("temperature_celsius", CELSIUS, "temperature.gpu", "temperature/gpu_temp", "GPU Current Temp"),
-    SmiField(plain("MarginTemperature"), CELSIUS, "temperature.gpu.tlimit", "temperature/gpu_temp_tlimit", "GPU T.Limit Temp", "Degrees left before the chip is slowed down."),
-    SmiField(plain("TemperatureThreshold", SHUTDOWN), CELSIUS, "", "temperature/gpu_temp_max_threshold", "GPU Shutdown Temp"),
-    SmiField(plain("TemperatureThreshold", SLOWDOWN), CELSIUS, "", "temperature/gpu_temp_slow_threshold", "GPU Slowdown Temp"),
-    SmiField(plain("TemperatureThreshold", CHIP_MOST), CELSIUS, "", "temperature/gpu_temp_max_gpu_threshold", "GPU Max Operating Temp"),
-    SmiField(plain("TemperatureThreshold", TARGET), CELSIUS, "", "temperature/gpu_target_temperature", "GPU Target Temperature"),
-    SmiField(field_value("MEMORY_TEMP"), CELSIUS, "temperature.memory", "temperature/memory_temp", "Memory Current Temp", "The memory's temperature in degrees Celsius."),
-    SmiField(plain("TemperatureThreshold", MEMORY_MOST), CELSIUS, "", "temperature/gpu_temp_max_mem_threshold", "Memory Max Operating Temp"),
-    SmiField(plain("PowerManagementMode"), ENABLED, "power.management", help="Whether the board's power can be read and limited."),
-    shared("performance_state", TEXT, "", f"{POWER}/power_state"),
-    shared("power_watts", WATTS, "power.draw", f"{POWER}/power_draw", "Power Draw"),
-    SmiField(power_draw(averaged=True), WATTS, "power.draw.average", f"{POWER}/average_power_draw", "Average Power Draw", "What it drew over the last second."),
-    SmiField(power_draw(averaged=False), WATTS, "power.draw.instant", f"{POWER}/instant_power_draw", "Instantaneous Power Draw", "What it drew at the last moment."),
-    shared("power_limit_watts", WATTS, "enforced.power.limit", f"{POWER}/current_power_limit", "Current Power Limit"),
-    SmiField(watts("PowerManagementLimit"), WATTS, "power.limit", f"{POWER}/requested_power_limit", "Requested Power Limit", "The power limit that was set."),
-    SmiField(watts("PowerManagementDefaultLimit"), WATTS, "power.default_limit", f"{POWER}/default_power_limit", "Default Power Limit", "The power limit after a reboot."),
-    SmiField(thousandths(part(0, "PowerManagementLimitConstraints")), WATTS, "power.min_limit", f"{POWER}/min_power_limit", "Min Power Limit", "The lowest power limit that can be set."),
-    SmiField(thousandths(part(1, "PowerManagementLimitConstraints")), WATTS, "power.max_limit", f"{POWER}/max_power_limit", "Max Power Limit", "The highest power limit that can be set."),
-    *_clocks(),
-    SmiField(None, TEXT, "", "processes"),
-)
-
-MIG_FIELDS = (
-    SmiField(None, TEXT, "", "index", "Index"),
-    shared("uuid", TEXT, "uuid"),
-    shared("profile", TEXT, "profile"),
-    shared("gpu_instance_id", TEXT, "", "gpu_instance_id", "GPU Instance ID"),
-    shared("compute_instance_id", TEXT, "", "compute_instance_id", "Compute Instance ID"),
+    SmiField("retired_pages.single_bit_ecc.count retired_pages.sbe", lambda gpu: len(gpu.get("RetiredPages", 0)), NUMBER, "Pages set aside after repeated small errors."),
+    SmiField("retired_pages.double_bit.count retired_pages.dbe", lambda gpu: len(gpu.get("RetiredPages", 1)), NUMBER, "Pages set aside after an error that ECC could not mend."),
+    shared("retired_pages.pending", "page_retirement_pending", YES),
+    SmiField("remapped_rows.correctable", part(0, "RemappedRows"), NUMBER, "Rows set aside after errors that ECC mended."),
+    SmiField("remapped_rows.correctable_inactive", rare.inactive_rows(corrected=True), NUMBER, "Such rows whose replacement is not in use."),
+    SmiField("remapped_rows.uncorrectable", part(1, "RemappedRows"), NUMBER, "Rows set aside after errors that ECC could not mend."),
+    SmiField("remapped_rows.uncorrectable_inactive", rare.inactive_rows(corrected=False), NUMBER, "Such rows whose replacement is not in use."),
+    shared("remapped_rows.pending", "row_remap_pending", YES),
+    shared("remapped_rows.failure", "row_remap_failed", YES),
     *(
-        SmiField(part(attribute, "Attributes"), TEXT, "", f"device_attributes/shared/{tag}_count", f"{label} count")
-        for attribute, tag, label in (
-            ("multiprocessorCount", "multiprocessor", "Multiprocessor"),
-            ("sharedCopyEngineCount", "copy_engine", "Copy Engine"),
-            ("sharedEncoderCount", "encoder", "Encoder"),
-            ("sharedDecoderCount", "decoder", "Decoder"),
-            ("sharedOfaCount", "ofa", "OFA"),
-            ("sharedJpegCount", "jpg", "JPG"),
-        )
+        SmiField(f"remapped_rows.histogram.{name}", part(name, "RowRemapperHistogram"), BANKS, f"How many memory banks have {share} of their spare rows left.")
+        for name, share in (("max", "all"), ("high", "most"), ("partial", "some"), ("low", "few"), ("none", "none"))
     ),
-    SmiField(plain("MemoryErrorCounter", "MEMORY_ERROR_TYPE_UNCORRECTED", "VOLATILE_ECC", SRAM), TEXT, "", "ecc_error_count/volatile_count/sram_uncorrectable", "SRAM Uncorrectable"),
-    *_memory(),
-)
-
-PROCESS_FIELDS = (
-    SmiField(None, TEXT, "", "gpu_instance_id", "GPU instance ID"),
-    SmiField(None, TEXT, "", "compute_instance_id", "Compute instance ID"),
-    SmiField(None, TEXT, "pid", "pid", "Process ID", "The process's id."),
-    SmiField(None, TEXT, "", "type", "    Type"),
-    SmiField(None, TEXT, "process_name name", "process_name", "    Name", "Its program, as it was started."),
-    SmiField(None, MEBIBYTES, "used_gpu_memory used_memory", "used_memory", "    Used GPU Memory", "What it holds on this GPU."),
+    shared("temperature.gpu", "temperature_celsius", CELSIUS),
+    SmiField("temperature.gpu.tlimit", plain("MarginTemperature"), CELSIUS, "Degrees left before the chip is slowed down."),
+    SmiField("temperature.memory", field_value("MEMORY_TEMP"), CELSIUS, "The memory's temperature in degrees Celsius."),
+    SmiField("power.management", plain("PowerManagementMode"), ENABLED, "Whether the board's power can be read and limited."),
+    shared("power.draw", "power_watts", WATTS),
+    SmiField("power.draw.average", rare.power_draw(averaged=True), WATTS, "What it drew over the last second."),
+    SmiField("power.draw.instant", rare.power_draw(averaged=False), WATTS, "What it drew at the last moment."),
+    SmiField("power.limit", watts("PowerManagementLimit"), WATTS, "The power limit that was set."),
+    shared("enforced.power.limit", "power_limit_watts", WATTS),
+    SmiField("power.default_limit", watts("PowerManagementDefaultLimit"), WATTS, "The power limit after a reboot."),
+    SmiField("power.min_limit", thousandths(part(0, "PowerManagementLimitConstraints")), WATTS, "The lowest power limit that can be set."),
+    SmiField("power.max_limit", thousandths(part(1, "PowerManagementLimitConstraints")), WATTS, "The highest power limit that can be set."),
+    *_module_power(),
+    *_power_smoothing(),
+    SmiField("edpp_multiplier", field_value("EDPP_MULTIPLIER"), FINE_PERCENT, "How high short peaks of power may go, as a share of the design's peak."),
+    *_clocks(),
+    shared("mig.mode.current", "mig_enabled", ENABLED),
+    SmiField("mig.mode.pending", part(1, "MigMode"), ENABLED, "The MIG mode after the next reset."),
+    SmiField("gsp.mode.current", rare.gsp_mode(default=False), ENABLED, "Whether a part of the driver runs on the card's own processor."),
+    SmiField("gsp.mode.default", rare.gsp_mode(default=True), ENABLED, "Whether it does so by default."),
+    SmiField("c2c.mode", part("isC2cEnabled", "C2cModeInfoV"), ENABLED, "Whether the GPU has a direct link to the CPU's chip."),
+    *(SmiField(f"protected_memory.{name}", part(name, "ConfComputeProtectedMemoryUsage"), MEBIBYTES, f"Memory for confidential computing: {name}.") for name in ("total", "used", "free")),
+    SmiField("fabric.state", rare.fabric("state"), words("N/A", "Not Started", "In Progress", "Completed"), "How far the GPU has come in joining the NVLink fabric."),
+    SmiField("fabric.status", rare.fabric("status"), Notation(lambda code: f"Error {code}" if code else "Success"), "How joining it ended."),
+    SmiField("fabric.cliqueId", rare.fabric("cliqueId"), NUMBER, "The group of GPUs that can reach each other over the fabric."),
+    SmiField("fabric.clusterUuid", rare.fabric("clusterUuid"), UUID, "The cluster that the fabric spans."),
+    *_fabric_health(),
+    SmiField("platform.chassis_serial_number", rare.platform("chassis"), TEXT, "The serial number of the rack's chassis."),
+    SmiField("platform.slot_number", rare.platform("slot"), NUMBER, "The slot in the chassis, counting those of switches."),
+    SmiField("platform.tray_index", rare.platform("tray"), NUMBER, "The tray in the chassis, counting only those with GPUs."),
+    SmiField("platform.host_id", rare.platform("host"), NUMBER, "The number of the machine within its slot."),
+    SmiField("platform.peer_type", rare.platform("peer_type"), either_word("Direct Connected", "Switch Connected"), "Whether its NVLinks lead to GPUs or to switches."),
+    SmiField("platform.module_id", rare.either(rare.platform("module"), rare.module_id), NUMBER, "The GPU's place on the machine's board."),
+    SmiField("platform.gpu_fabric_guid", rare.platform("guid"), LONG_ID, "The GPU's address on the fabric."),
+    SmiField("hostname", rare.gpu_hostname, TEXT, "The host name that an administrator gave to the GPU."),
 )
 # fmt: on
 
-BY_NAME = {name: field for field in GPU_FIELDS for name in (field.key, *field.names)}
-# What --query-compute-apps knows of a process's GPU, by the name that it has there.
-OF_ITS_GPU = {name: BY_NAME[name] for name in ("timestamp", "gpu_name", "gpu_bus_id", "gpu_serial", "gpu_uuid")}
+BY_NAME = {name: field for field in GPU_FIELDS for name in field.names}

@@ -5,30 +5,49 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gputop.base.text import printable
+from gputop.collect.nvml.chosen_metrics import SHORTEST_SPAN_SECONDS, ChosenMetrics
 from gputop.collect.nvml.listing import newest_samples
 from gputop.collect.nvml.rare_readers import plain
+from gputop.collect.nvml.readers import READERS
 from gputop.smi.arguments import Options
-from gputop.smi.failure import INVALID_ARGUMENT, Failure
+from gputop.smi.failure import INVALID_ARGUMENT, Failure, quoted
 from gputop.smi.fields import BY_NAME
 from gputop.smi.report import Report
-from gputop.smi.session import GpuValues, Needs, Values
-from gputop.smi.values import Missing, mebibytes
+from gputop.smi.session import GpuValues, Needs, Values, needs_of
+from gputop.smi.tenants import BAR1, processes
+from gputop.smi.values import COUNT, KILOBYTES_PER_SECOND, MEBIBYTES, NUMBER, PERCENT, Missing, Notation, mebibytes
 
 STAMPS = {"D": ("Date", "YYYYMMDD", "%Y%m%d"), "T": ("Time", "HH:MM:SS", "%H:%M:%S")}
-SLOWDOWN_POLICIES = {"pviol": 0, "tviol": 1}
 
 
 class MonitorColumn(NamedTuple):
+    """`notation` gives the bounds of a reading that is no field."""
+
     heading: str
     unit: str
-    key: str
+    key: str | int
     number: Callable[[Any], int] = int
+    notation: Notation = COUNT
+    width: int = 6
+
+    def cell(self, values: Values) -> str:
+        value = values.get(self.key, Missing())
+        value = value if self.key in BY_NAME else self.notation.checked(value)
+        return "-" if isinstance(value, Missing) else str(self.number(value))
 
 
 def _shares(**keys: str) -> list[MonitorColumn]:
-    return [MonitorColumn(heading, "%", key) for heading, key in keys.items()]
+    return [MonitorColumn(heading, "%", key, int, PERCENT) for heading, key in keys.items()]
 
 
+SLOWDOWN_TOTALS = {"pviol": plain("ViolationStatus", 0), "tviol": plain("ViolationStatus", 1)}
+OTHER_READERS: Needs = {
+    **SLOWDOWN_TOTALS,
+    "bar1": BAR1["bar1.used"],
+    "replays": plain("PcieReplayCounter"),
+    "rxpci": READERS["pcie_received_bytes_per_second"],
+    "txpci": READERS["pcie_sent_bytes_per_second"],
+}
 DEVICE_GROUPS = {
     "p": [
         MonitorColumn("pwr", "W", "power.draw"),
@@ -50,21 +69,43 @@ DEVICE_GROUPS = {
     ],
     "m": [
         MonitorColumn("fb", "MB", "memory.used", mebibytes),
-        MonitorColumn("bar1", "MB", "bar1_memory_usage/used", mebibytes),
+        MonitorColumn("bar1", "MB", "bar1", mebibytes, MEBIBYTES),
         MonitorColumn("ccpm", "MB", "protected_memory.used", mebibytes),
     ],
     "e": [
         MonitorColumn("sbecc", "errs", "ecc.errors.corrected.volatile.total"),
         MonitorColumn("dbecc", "errs", "ecc.errors.uncorrected.volatile.total"),
-        MonitorColumn("pci", "errs", "pci/replay_counter"),
+        MonitorColumn("pci", "errs", "replays", int, NUMBER),
     ],
-    "t": [MonitorColumn(name, "MB/s", f"pci/{name[:2]}_util", lambda rate: rate >> 20) for name in ("rxpci", "txpci")],
+    "t": [MonitorColumn(key, "MB/s", key, lambda rate: rate >> 20, KILOBYTES_PER_SECOND) for key in ("rxpci", "txpci")],
 }
 PROCESS_GROUPS = {
     "u": _shares(
         sm="sm_percent", mem="memory_bus_percent", enc="encoder_percent", dec="decoder_percent", jpg="", ofa=""
     ),
     "m": [MonitorColumn("fb", "MB", "used_gpu_memory", mebibytes), MonitorColumn("ccpm", "MB", "")],
+}
+
+# The headings of the performance counters, by NVML's numbers.
+GPM_SHARES = {
+    1: "gract", 2: "smutil", 3: "smocc", 4: "intutil", 5: "mmaact", 6: "dfmat", 7: "hmmat", 8: "dmmat", 9: "immat",
+    10: "dram", 11: "fp64", 12: "fp32", 13: "fp16",
+    **{30 + n: f"nvdec{n}" for n in range(8)},
+    **{40 + n: f"nvjpg{n}" for n in range(8)},
+    **{50 + n: f"nvofa{n}" for n in range(2)},
+    **{166 + n: f"nvenc{n}" for n in range(4)},
+}  # fmt: skip
+GPM_RATES = {
+    20: "pcitx", 21: "pcirx", 60: "nvlrx", 61: "nvltx",
+    **{62 + 2 * n: f"nvl{n}rx" for n in range(18)},
+    **{63 + 2 * n: f"nvl{n}tx" for n in range(18)},
+    100: "c2ctx", 101: "c2crx", 102: "c2cdtx", 103: "c2cdrx",
+}  # fmt: skip
+GPM_COLUMNS = {
+    **{
+        str(id): MonitorColumn(name, "GPM:%", id, lambda share: min(int(share), 100)) for id, name in GPM_SHARES.items()
+    },
+    **{str(id): MonitorColumn(name, "GPM:MiB/s", id) for id, name in GPM_RATES.items()},
 }
 
 
@@ -81,51 +122,89 @@ class LineMonitor(Report):
         lines = []
         for row, first in enumerate(("gpu", "Idx")):
             stamps = "".join(f" {stamp[row]:<11}" for stamp in self._stamps)
-            cells = "".join(f"{column[row]:>6} " for column in self.columns)
+            cells = "".join(f"{column[row]:>{column.width}} " for column in self.columns)
             lines.append("#" + f"{stamps}{first:>5} {before[row]}{cells}{after[row]}"[1:])
         return lines
 
     def line(self, gpu: GpuValues, values: Values, before: str = "", after: str = "") -> str:
         stamps = "".join(f" {time.strftime(form):<11}" for _, _, form in self._stamps)
-        cells = "".join(f"{_cell(column, values.get(column.key, Missing())):>6} " for column in self.columns)
-        return f"{stamps}{gpu.values['index']:>5} {before}{cells}{after}"
-
-
-def _cell(column: MonitorColumn, value: Any) -> str:
-    return "-" if isinstance(value, Missing) else str(column.number(value))
+        cells = "".join(f"{column.cell(values):>{column.width}} " for column in self.columns)
+        return f"{stamps}{gpu.index:>5} {before}{cells}{after}"
 
 
 class DeviceMonitor(LineMonitor):
     def __init__(self, options: Options) -> None:
         super().__init__(options, DEVICE_GROUPS, "puc")
+        self._format = set(options.items("--format"))
+        if self._format - {"csv", "nounit", "noheader"}:
+            raise Failure(INVALID_ARGUMENT, "--format takes csv, nounit and noheader here.")
         keys = [column.key for column in self.columns]
-        totals = {key: plain("ViolationStatus", SLOWDOWN_POLICIES[key]) for key in keys if key not in BY_NAME}
-        self.needs = Needs({**Needs.of(key for key in keys if key in BY_NAME).readers, **totals})
+        self._needs = needs_of(str(key) for key in keys if key in BY_NAME)
+        self._needs |= {key: OTHER_READERS[key] for key in keys if key in OTHER_READERS}
+        if metrics := _gpm_columns(options):
+            self.columns += metrics
+            self._needs["metrics"] = ChosenMetrics([int(column.key) for column in metrics])
         self._before: dict[int, Values] = {}
 
-    def lines(self, gpus: list[GpuValues], *, is_first: bool) -> list[str]:
-        rows = [self.line(gpu, gpu.values | dict(self._slowed_shares(gpu.values))) for gpu in gpus]
-        self._before = {gpu.values["index"]: gpu.values for gpu in gpus}
-        return self.headings() + rows if is_first else rows
+    def needs(self) -> Needs:
+        return self._needs
 
-    def _slowed_shares(self, values: Values) -> Iterator[tuple[str, Any]]:
-        """The driver gives running totals, of nanoseconds slowed in microseconds passed."""
-        for key in SLOWDOWN_POLICIES.keys() & values.keys():
-            now, then = values[key], self._before.get(values["index"], {}).get(key, Missing())
-            if isinstance(now, Missing) or isinstance(then, Missing) or now.referenceTime <= then.referenceTime:
-                yield key, Missing()
-            else:
-                yield (
-                    key,
-                    min((now.violationTime - then.violationTime) / (now.referenceTime - then.referenceTime) / 10, 100),
-                )
+    def round(self, number: int) -> str:
+        if number == 0:
+            self._take_baseline()
+        return super().round(number)
+
+    def _take_baseline(self) -> None:
+        """Some figures are differences, which the first line should have too."""
+        if needs := {key: reader for key, reader in self._needs.items() if key in (*SLOWDOWN_TOTALS, "metrics")}:
+            self._before = {gpu.index: gpu.values for gpu in self.session.read(needs, self.indices)}
+            time.sleep(SHORTEST_SPAN_SECONDS)
+
+    def lines(self, gpus: list[GpuValues], *, is_first: bool) -> list[str]:
+        lines = [self.line(gpu, gpu.values | self._differences(gpu)) for gpu in gpus]
+        self._before = {gpu.index: gpu.values for gpu in gpus}
+        if is_first and "noheader" not in self._format:
+            lines = self.headings()[: 1 if "nounit" in self._format else 2] + lines
+        return [_with_commas(line) for line in lines] if "csv" in self._format else lines
+
+    def _differences(self, gpu: GpuValues) -> Values:
+        before = self._before.get(gpu.index, {})
+        shares = {
+            key: _slowed_percent(before.get(key), gpu.values[key]) for key in SLOWDOWN_TOTALS if key in gpu.values
+        }
+        metrics = gpu.values.get("metrics")
+        return shares | (metrics if isinstance(metrics, dict) else {})
+
+
+def _gpm_columns(options: Options) -> list[MonitorColumn]:
+    if (level := options.given.get("--gpm-options", "d")) != "d":
+        raise Failure.not_built(f"dmon --gpm-options {quoted(level)}")
+    ids = dict.fromkeys(options.items("--gpm-metrics"))
+    if unknown := [id for id in ids if id not in GPM_COLUMNS]:
+        raise Failure(INVALID_ARGUMENT, f"--gpm-metrics has no metric {quoted(unknown[0])!r}. -h lists the numbers.")
+    return [GPM_COLUMNS[id]._replace(width=9 if place else 10) for place, id in enumerate(ids)]
+
+
+def _slowed_percent(then: Any, now: Any) -> float | Missing:
+    """The driver gives running totals, of nanoseconds slowed in microseconds passed."""
+    if then is None or isinstance(then, Missing) or isinstance(now, Missing) or now.referenceTime <= then.referenceTime:
+        return Missing()
+    return float(min((now.violationTime - then.violationTime) / (now.referenceTime - then.referenceTime) / 10, 100))
+
+
+def _with_commas(line: str) -> str:
+    return ", ".join(line.replace("# ", "#", 1).split())
 
 
 class ProcessMonitor(LineMonitor):
     def __init__(self, options: Options) -> None:
         super().__init__(options, PROCESS_GROUPS, "u")
-        samples = {"samples": lambda device: newest_samples(device, time.time() - options.loop_seconds)}
-        self.needs = Needs(samples if PROCESS_GROUPS["u"][0] in self.columns else {}, processes=True)
+
+    def needs(self) -> Needs:
+        if PROCESS_GROUPS["u"][0] not in self.columns:
+            return {"processes": processes}
+        since = time.time() - self.options.loop_seconds
+        return {"samples": lambda device: newest_samples(device, since), "processes": processes}
 
     def lines(self, gpus: list[GpuValues], *, is_first: bool) -> list[str]:
         before = f"{'pid':>11} {'type':>6} ", f"{'#':>11} {'C/G':>6} "
@@ -133,14 +212,15 @@ class ProcessMonitor(LineMonitor):
         return self.headings(before, ("   command ", "   name ")) + rows if is_first else rows
 
     def _rows(self, gpu: GpuValues) -> Iterator[str]:
-        samples = gpu.values.get("samples")
-        for process in [] if isinstance(gpu.processes, Missing) else gpu.processes:
+        samples, listed = gpu.values.get("samples"), gpu.values["processes"]
+        if isinstance(listed, Missing) or not listed:
+            yield self._row(gpu, {}, "-", "-", "-")
+            return
+        for process in listed:
             sample = samples.get(process["pid"]) if isinstance(samples, dict) else None
             shares = {key: share for key, share in sample._asdict().items() if share} if sample else {}
             name = "-" if isinstance(process["process_name"], Missing) else process["process_name"].rpartition("/")[2]
             yield self._row(gpu, shares | process, process["pid"], process["type"], name)
-        if isinstance(gpu.processes, Missing) or not gpu.processes:
-            yield self._row(gpu, {}, "-", "-", "-")
 
     def _row(self, gpu: GpuValues, values: Values, pid: object, kind: str, name: str) -> str:
         return self.line(gpu, values, f"{pid:>10} {kind:>5} ", f"   {printable(name[:15]):<15}")

@@ -3,25 +3,37 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Protocol
 
+from gputop.collect.nvml import rare_readers
 from gputop.smi.arguments import Options
-from gputop.smi.failure import GPU_LOST, NO_PERMISSION, OTHER_ERROR, Failure
+from gputop.smi.failure import (
+    CORRUPT_INFOROM,
+    GPU_LOST,
+    NO_DEVICES,
+    NO_PERMISSION,
+    NOT_AVAILABLE,
+    NOT_FOUND,
+    OTHER_ERROR,
+    Failure,
+)
 from gputop.smi.session import TIMEOUT, GpuValues, Needs, Session
+from gputop.smi.values import Missing
+
+STATUSES = {"no-permission": NO_PERMISSION, rare_readers.CORRUPT_INFOROM: CORRUPT_INFOROM, "gpu-lost": GPU_LOST}
 
 
-class Output(Protocol):
-    status: int
+class Output(ABC):
+    status = 0
 
+    @abstractmethod
     def round(self, number: int) -> str: ...
 
-    def check(self) -> None: ...
+    def check(self) -> None:  # noqa: B027
+        """After a round has been written, it may end the program."""
 
 
-class Text:
+class Text(Output):
     """An output that is known at once."""
-
-    status = 0
 
     def __init__(self, lines: Iterable[str]) -> None:
         self._lines = lines
@@ -29,34 +41,40 @@ class Text:
     def round(self, number: int) -> str:
         return "".join(f"{line}\n" for line in self._lines)
 
-    def check(self) -> None:
-        """Nothing of it can hang."""
 
-
-class Report(ABC):
+class Report(Output):
     """An output of readings. Making one checks the options, and the driver is first needed by `round`."""
-
-    needs = Needs({})
 
     def __init__(self, options: Options) -> None:
         self.options = options
-        self.status = 0
-        self._cards: list[GpuValues] = []
+        self._gpus: list[GpuValues] = []
 
     @cached_property
     def session(self) -> Session:
-        return Session(self.options.items("--id"), self.options.timeout)
+        return Session(self.options.timeout)
 
-    def round(self, number: int) -> str:
-        self._cards = self.session.read(self.needs)
-        return Text(self.lines(self._cards, is_first=number == 0)).round(number)
+    @cached_property
+    def indices(self) -> list[int]:
+        if not (ids := self.options.items("--id")):
+            return list(range(self.session.driver.gpu_count))
+        from gputop.smi.choice import chosen_indices
+
+        if not (indices := chosen_indices(self.session, ids)):
+            raise Failure(NOT_FOUND, NO_DEVICES)
+        return indices
+
+    @abstractmethod
+    def needs(self) -> Needs: ...
 
     @abstractmethod
     def lines(self, gpus: list[GpuValues], *, is_first: bool) -> list[str]: ...
 
+    def round(self, number: int) -> str:
+        self._gpus = self.session.read(self.needs(), self.indices)
+        return Text(self.lines(self._gpus, is_first=number == 0)).round(number)
+
     def check(self) -> None:
-        """After a round has been written: a GPU that hangs ends the program."""
-        if silent := [str(gpu.values["index"]) for gpu in self._cards if gpu.fault == TIMEOUT]:
+        if silent := [str(gpu.index) for gpu in self._gpus if gpu.fault == TIMEOUT]:
             message = f"GPU {', '.join(silent)} did not answer within {self.options.timeout:g} s."
             raise Failure(OTHER_ERROR, self.last_words(message))
 
@@ -67,4 +85,11 @@ class Report(ABC):
     def note_faults(self, gpus: list[GpuValues]) -> None:
         """For the reports whose status tells of a GPU that cannot be reached."""
         for fault in (gpu.fault for gpu in gpus if gpu.fault):
-            self.status = max(self.status, NO_PERMISSION if fault.reason == "no-permission" else GPU_LOST)
+            self.status = max(self.status, STATUSES.get(fault.reason, GPU_LOST))
+
+
+def unreadable(what: str, why: Missing) -> Failure:
+    """For a report that has no cell in which to say so."""
+    if why.is_unsupported:
+        return Failure(NOT_AVAILABLE, f"Failed to read {what}: Not Supported")
+    return Failure(STATUSES.get(why.reason, OTHER_ERROR), f"Failed to read {what}: {why.text}")

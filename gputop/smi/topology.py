@@ -1,64 +1,135 @@
-"""`topo -m`."""
+"""`topo`: how the GPUs are joined, and what each pair of them can do."""
 
+from abc import abstractmethod
+from collections.abc import Mapping
 from functools import partial
 
+from gputop.collect.nvml.nvlinks import peer_statuses
 from gputop.collect.nvml.rare_readers import cpu_affinity, numa_affinity, plain
-from gputop.collect.nvml.readers import READERS, Device
+from gputop.collect.nvml.readers import READERS, Device, Reader
 from gputop.collect.nvml.topology import common_ancestors, nvlink_ends
+from gputop.smi.arguments import Options
+from gputop.smi.failure import INVALID_ARGUMENT, Failure
 from gputop.smi.report import Report
 from gputop.smi.session import GpuValues, Needs, Values
 from gputop.smi.values import NOT_AVAILABLE, TEXT, Missing
 
 LEVELS = {0: "PIX", 10: "PIX", 20: "PXB", 30: "PHB", 40: "NODE", 50: "SYS"}
-LEGEND = {
+PCIE_LEGEND = {
     "X": "The GPU itself",
     "SYS": "Over PCIe and the link between NUMA nodes",
     "NODE": "Over PCIe and two host bridges of one NUMA node",
     "PHB": "Over PCIe and one host bridge, which is usually the CPU",
     "PXB": "Over several PCIe bridges, and no host bridge",
     "PIX": "Over one PCIe bridge at most",
-    "NV#": "Over # NVLinks",
 }
+ABILITIES = {"r": 0, "w": 1, "n": 2, "a": 3, "p": 4}
+PEER_STATUSES = {0: "OK", 1: "CNS", 2: "GNS", 3: "TNS", 4: "DR", 5: "NS"}
+PEER_LEGEND = {
+    "X": "The GPU itself",
+    "OK": "It works",
+    "CNS": "The chipset cannot do it",
+    "GNS": "A GPU cannot do it",
+    "TNS": "The way between them does not allow it",
+    "DR": "A setting of the driver forbids it",
+    "NS": "It does not work, for another reason",
+    "U": "The driver does not know",
+}
+
+
+def matrix(options: Options) -> Report:
+    return PeerMatrix(options) if "--p2pstatus" in options.given else LinkMatrix(options)
+
+
+class Matrix(Report):
+    @abstractmethod
+    def pair_reader(self, indices: list[int]) -> Reader:
+        """It answers with a figure for each of these GPUs, by index."""
+
+    def with_pairs(self, gpus: list[GpuValues]) -> list[Values]:
+        """Only those that have answered are asked about each other, or one that hangs would hang them all."""
+        sound = [gpu.index for gpu in gpus if not gpu.fault]
+        pairs = {gpu.index: gpu.values["pairs"] for gpu in self.session.read({"pairs": self.pair_reader(sound)}, sound)}
+        return [gpu.values | {"pairs": pairs.get(gpu.index, Missing())} for gpu in gpus]
+
+
+class LinkMatrix(Matrix):
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self._has_nvlinks = "--matrix" in options.given
+
+    def needs(self) -> Needs:
+        return {
+            "bus_id": _bus_id,
+            "nvlinks": nvlink_ends if self._has_nvlinks else lambda device: [],
+            "cpus": cpu_affinity,
+            "nodes": numa_affinity,
+            "node": plain("NumaNodeId"),
+        }
+
+    def pair_reader(self, indices: list[int]) -> Reader:
+        return partial(common_ancestors, indices)
+
+    def lines(self, gpus: list[GpuValues], *, is_first: bool) -> list[str]:
+        rows = self.with_pairs(gpus)
+        lines = ["\t" + _underlined([*map(_name, rows), "CPU Affinity", "NUMA Affinity", "GPU NUMA ID"])]
+        for row in rows:
+            cpus, nodes, node = (TEXT.in_tree(row[key]) for key in ("cpus", "nodes", "node"))
+            links = (_link(row, other, rows) for other in rows)
+            lines.append("\t".join([_name(row), *links, cpus, nodes, "", node]))
+        return lines + _legend(PCIE_LEGEND | ({"NV#": "Over # NVLinks"} if self._has_nvlinks else {}))
 
 
 def _bus_id(device: Device) -> str:
     return str(READERS["bus_id"](device)).upper()
 
 
-class Topology(Report):
-    needs = Needs(
-        {
-            "bus_id": _bus_id,
-            "nvlinks": nvlink_ends,
-            "cpus": cpu_affinity,
-            "nodes": numa_affinity,
-            "node": plain("NumaNodeId"),
-        }
-    )
-
-    def lines(self, cards: list[GpuValues], *, is_first: bool) -> list[str]:
-        gpus = [card.values | {"ancestors": Missing()} for card in cards]
-        # Only among those that have answered, or one that hangs would hang them all.
-        sound = [card.values["index"] for card in cards if not card.fault]
-        ancestry = self.session.read(Needs({"ancestors": partial(common_ancestors, sound)}), sound)
-        for card in ancestry:
-            gpus[card.values["index"]] |= card.values
-        headings = [*(f"GPU{gpu['index']}" for gpu in gpus), "CPU Affinity", "NUMA Affinity", "GPU NUMA ID"]
-        lines = ["\t\x1b[4m" + "\t".join(headings) + "\x1b[0m"]  # underlined even in a pipe, as nvidia-smi's is
-        for gpu in gpus:
-            cpus, nodes, node = (TEXT.in_tree(gpu[key]) for key in ("cpus", "nodes", "node"))
-            links = (_link(gpu, other, gpus) for other in gpus)
-            lines.append("\t".join([f"GPU{gpu['index']}", *links, cpus, nodes, "", node]))
-        return [*lines, "", "Legend:", "", *(f"  {name:<4} = {meaning}" for name, meaning in LEGEND.items())]
-
-
 def _link(one: Values, other: Values, gpus: list[Values]) -> str:
     if one is other:
         return " X "
-    if any(isinstance(gpu[key], Missing) for gpu in (one, other) for key in ("nvlinks", "ancestors")):
+    if any(isinstance(gpu[key], Missing) for gpu in (one, other) for key in ("nvlinks", "pairs")):
         return NOT_AVAILABLE
     bus_ids = {gpu["bus_id"] for gpu in gpus}
     to_switches = min(sum(end not in bus_ids for end in gpu["nvlinks"]) for gpu in (one, other))
     if count := one["nvlinks"].count(other["bus_id"]) + to_switches:
         return f"NV{count}"
-    return LEVELS.get(one["ancestors"].get(other["index"]), NOT_AVAILABLE)
+    return LEVELS.get(one["pairs"].get(other["index"]), NOT_AVAILABLE)
+
+
+class PeerMatrix(Matrix):
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        if options.given["--p2pstatus"] not in ABILITIES:
+            raise Failure(INVALID_ARGUMENT, f"-p2p takes one of {', '.join(ABILITIES)}.")
+
+    def needs(self) -> Needs:
+        return {"bus_id": _bus_id}  # any reading shows which GPUs answer
+
+    def pair_reader(self, indices: list[int]) -> Reader:
+        return partial(peer_statuses, ABILITIES[self.options.given["--p2pstatus"]], indices)
+
+    def lines(self, gpus: list[GpuValues], *, is_first: bool) -> list[str]:
+        rows = self.with_pairs(gpus)
+        lines = [" \t" + _underlined([*map(_name, rows), ""])]
+        for row in rows:
+            lines.append("\t".join([f" {_name(row)}", *(_peer_status(row, other) for other in rows), ""]))
+        return lines + _legend(PEER_LEGEND)
+
+
+def _peer_status(one: Values, other: Values) -> str:
+    if one is other:
+        return "X"
+    return "U" if isinstance(one["pairs"], Missing) else PEER_STATUSES.get(one["pairs"].get(other["index"]), "U")
+
+
+def _name(gpu: Values) -> str:
+    return f"GPU{gpu['index']}"
+
+
+def _underlined(headings: list[str]) -> str:
+    """Even in a pipe, as nvidia-smi's are."""
+    return "\x1b[4m" + "\t".join(headings) + "\x1b[0m"
+
+
+def _legend(meanings: Mapping[str, str]) -> list[str]:
+    return ["", "Legend:", "", *(f"  {name:<4} = {meaning}" for name, meaning in meanings.items())]

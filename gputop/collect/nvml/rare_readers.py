@@ -1,12 +1,21 @@
 """Ways to read what nvidia-smi shows and a snapshot does not."""
 
+import ctypes
+import struct
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from functools import lru_cache
+from typing import Any, NamedTuple, NoReturn
 
-from gputop.collect.nvml.driver import NOT_SUPPORTED, Unavailable
-from gputop.collect.nvml.readers import READERS, Device, Reader, clock_event_mask, field_value
+from gputop.collect.nvml.driver import BINDING_ERROR, NOT_SUPPORTED, OLD_DRIVER, Unavailable
+from gputop.collect.nvml.readers import READERS, VALUE_TYPES, Device, Reader, clock_event_mask, field_value
+
+# More reasons for a missing reading.
+CORRUPT_INFOROM = "corrupt-inforom"
+DEPRECATED = "deprecated"
+NO_SAMPLES = "no-samples"
 
 WORD_BITS, CPU_WORDS, NODE_WORDS = 64, 32, 4
+MODULE_SCOPE, MEMORY_SCOPE = 1, 2
 
 
 def plain(*question: Any) -> Reader:
@@ -20,16 +29,86 @@ def part(which: int | str, *question: Any) -> Reader:
     return lambda device: device.get(*question)[which]
 
 
-def listed_name(names: Sequence[str], *question: Any) -> Reader:
-    return lambda device: dict(enumerate(names)).get(device.get(*question), "Unknown")
-
-
 def thousandths(reader: Reader) -> Reader:
     return lambda device: reader(device) / 1000
 
 
+def either(new: Reader, old: Reader) -> Reader:
+    def read(device: Device) -> Any:
+        try:
+            return device.attempt(new)
+        except Unavailable as failure:
+            if failure.reason not in (OLD_DRIVER, NOT_SUPPORTED, BINDING_ERROR):
+                raise
+        return old(device)
+
+    return read
+
+
+def never(device: Device) -> NoReturn:
+    """For what NVML does not offer."""
+    raise Unavailable(NOT_SUPPORTED)
+
+
+def release(version: str | None) -> int:
+    """The first number of a driver's version, or 0."""
+    first = (version or "").partition(".")[0]
+    return int(first) if first.isdecimal() else 0
+
+
+def deprecated_from(first_release: int, reader: Reader) -> Reader:
+    """For a figure that NVML still gives, and nvidia-smi withholds."""
+
+    def read(device: Device) -> Any:
+        if release(device.driver.version) >= first_release:
+            raise Unavailable(DEPRECATED)
+        return reader(device)
+
+    return read
+
+
+def member(name: str, function: str, layout: str) -> Reader:
+    """For a function that fills in a record of the caller's. `layout` is the binding's class for that."""
+    return lambda device: getattr(_filled(device, function, layout), name)
+
+
+@lru_cache(maxsize=256)  # a `Device` lasts one round, so no answer is stale
+def _filled(device: Device, function: str, layout: str) -> Any:
+    record = getattr(device.driver.binding, layout)()
+    device.driver.call_directly(function, device.handle, ctypes.byref(record))
+    return record
+
+
+def _numbers(device: Device, function: str, count: int) -> list[int]:
+    """For functions whose wrappers keep the answer in one variable for all threads, which would mix GPUs up."""
+    numbers = [ctypes.c_uint() for _ in range(count)]
+    device.driver.call_directly(function, device.handle, *map(ctypes.byref, numbers))
+    return [number.value for number in numbers]
+
+
+def module_id(device: Device) -> int:
+    return _numbers(device, "DeviceGetModuleId", 1)[0]
+
+
+def gsp_mode(*, default: bool) -> Reader:
+    return lambda device: _numbers(device, "DeviceGetGspFirmwareMode", 2)[default]
+
+
+def pci_class(name: str) -> Reader:
+    def read(device: Device) -> Any:
+        record = device.driver.binding.nvmlPciInfoExt_v1_t(device.driver.constant("PciInfoExt_v1"))
+        device.driver.call_directly("DeviceGetPciInfoExt", device.handle, ctypes.byref(record))
+        return getattr(record, name)
+
+    return read
+
+
 def clock_event(bit: int) -> Reader:
     return lambda device: bool(clock_event_mask(device) & bit)
+
+
+def supported_clock_events(device: Device) -> Any:
+    return device.get_either(("SupportedClocksEventReasons",), ("SupportedClocksThrottleReasons",))
 
 
 def power_draw(*, averaged: bool) -> Reader:
@@ -46,9 +125,110 @@ def power_draw(*, averaged: bool) -> Reader:
     return read
 
 
-def never(device: Device) -> NoReturn:
-    """For what NVML does not offer on Linux."""
-    raise Unavailable(NOT_SUPPORTED)
+def scoped_watts(name: str, scope: int) -> Reader:
+    """For the power of something other than the GPU itself."""
+    return thousandths(field_value(f"POWER_{name}", scope))
+
+
+def smoothing(name: str) -> Reader:
+    """For the field `NVML_FI_PWR_SMOOTHING_<name>`."""
+
+    def read(device: Device) -> Any:
+        [answer] = device.get("FieldValues", (device.driver.constant(f"FI_PWR_SMOOTHING_{name}"),))
+        if answer.nvmlReturn:
+            raise device.driver.failure(answer.nvmlReturn)
+        return getattr(answer.value, VALUE_TYPES[answer.valueType])
+
+    return read
+
+
+def sram_errors(name: str) -> Reader:
+    return member(name, "DeviceGetSramEccErrorStatus", "c_nvmlEccSramErrorStatus_v1_t")
+
+
+def inactive_rows(*, corrected: bool) -> Reader:
+    name, field = ("corr", "COR") if corrected else ("unc", "UNC")
+    from_record = member(f"{name}InactiveRemaps", "DeviceGetRemappedRows_v2", "c_nvmlRemappedRowsInfo_v2_t")
+    return either(from_record, field_value(f"REMAPPED_ROWS_{field}_INACTIVE"))
+
+
+def inforom_is_valid(device: Device) -> bool:
+    """NVML says no by an error."""
+    try:
+        device.driver.binding.nvmlDeviceValidateInforom(device.handle)
+    except device.driver.binding.NVMLError as error:
+        if error.value != device.driver.constant("ERROR_CORRUPTED_INFOROM"):
+            raise device.driver.failure(error.value) from None
+        return False
+    return True
+
+
+def heterogeneous_vgpus(device: Device) -> Any:
+    driver = device.driver
+    return driver.call("GetVgpuDriverCapabilities", driver.constant("VGPU_DRIVER_CAP_HETEROGENEOUS_MULTI_VGPU"))
+
+
+def gpu_hostname(device: Device) -> str:
+    """The name that an administrator gave to the GPU, which is not the machine's."""
+    if not (name := device.get("Hostname_v1")):
+        raise Unavailable(NOT_SUPPORTED)
+    return str(name)
+
+
+def _fabric_record(function: str, version: str) -> Reader:
+    return lambda device: _filled(device, function, f"c_nvmlGpuFabricInfo{version}_t")
+
+
+_newest_fabric_record = either(
+    _fabric_record("DeviceGetGpuFabricInfoV", "_v3"),
+    either(_fabric_record("DeviceGetGpuFabricInfoV", "_v2"), _fabric_record("DeviceGetGpuFabricInfo", "")),
+)
+
+
+def fabric(name: str) -> Reader:
+    """None where the GPU is on no fabric. But for the state, also until it has joined one."""
+
+    def read(device: Device) -> Any:
+        record = _newest_fabric_record(device)
+        has_joined = record.state == device.driver.constant("GPU_FABRIC_STATE_COMPLETED")
+        value = getattr(record, name) if has_joined or (name == "state" and record.state) else None
+        return bytes(value) if isinstance(value, ctypes.Array) else value
+
+    return read
+
+
+def fabric_health(name: str) -> Reader:
+    """A few bits of the health mask, or None where the driver does not fill them in."""
+
+    def read(device: Device) -> int | None:
+        mask = fabric("healthMask")(device) or 0
+        shift = device.driver.constant(f"GPU_FABRIC_HEALTH_MASK_SHIFT_{name}")
+        width = device.driver.constant(f"GPU_FABRIC_HEALTH_MASK_WIDTH_{name}")
+        return (mask >> shift & width) or None
+
+    return read
+
+
+class Platform(NamedTuple):
+    """A GPU's place in a rack."""
+
+    guid: int
+    chassis: str
+    slot: int
+    tray: int
+    host: int
+    peer_type: int
+    module: int
+
+
+def platform(name: str) -> Reader:
+    def read(device: Device) -> Any:
+        # The binding would decode these bytes as text.
+        record = bytes(_filled(device, "DeviceGetPlatformInfo", "c_nvmlPlatformInfo_v2_t"))
+        guid, chassis, *numbers = struct.unpack_from("<4xQ8x16s5B", record)
+        return getattr(Platform(guid, chassis.rstrip(b"\0").decode(errors="replace"), *numbers), name)
+
+    return read
 
 
 def cpu_affinity(device: Device) -> str:

@@ -1,0 +1,1 @@
+"""`-q` and `-q -x`: one outline of readings, written in two ways."""
