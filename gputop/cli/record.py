@@ -27,6 +27,7 @@ from gputop.store.public import public
 from gputop.store.recorder import Recorder, Retention
 
 USUAL_INTERVAL = 10
+SLOW_ROUNDS = 2.5  # limits, modes and error counts are read with every third snapshot
 PATH_SETTINGS = ("GPUTOP_CONFIG", "GPUTOP_LOG")
 STOP_SECONDS, POLL_SECONDS = 20, 0.05
 
@@ -49,7 +50,9 @@ def run(options: Namespace, config: Config) -> int:
     if not lock.take():
         raise StoreError(f"pid {lock.holder() or '?'} already records this machine in {path}")
     options.interval, options.store = options.interval or USUAL_INTERVAL, path
-    monitor = open_monitor(options, config, Plan(), censor=public if is_shared else None)
+    monitor = open_monitor(
+        options, config, Plan(slow_seconds=SLOW_ROUNDS * options.interval), censor=public if is_shared else None
+    )
     _on_ending(_end)
     status.say(f"recording in {path}, a snapshot each {options.interval:g} s")
     return _record(monitor, Recorder(store, retention, status.complain), url, options, config)

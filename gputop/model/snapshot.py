@@ -118,7 +118,8 @@ def as_json(value: Any) -> Any:
     """For the `default` of `json.dumps`."""
     if isinstance(value, datetime):
         return value.isoformat(timespec="milliseconds")
-    return {name: getattr(value, name) for name in value.__dataclass_fields__}
+    names, attributes = value.__dataclass_fields__, vars(value)
+    return attributes if len(attributes) == len(names) else {name: attributes[name] for name in names}  # less caches
 
 
 def now() -> datetime:

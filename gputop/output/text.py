@@ -36,7 +36,7 @@ class Style(NamedTuple):
     def _line(self, line: Line) -> str:
         capabilities = self.capabilities
         if not self.is_terminal:
-            return "".join(capabilities.letters(words) for words, _ in line).rstrip()
+            return capabilities.letters("".join([words for words, _ in line])).rstrip()
         spans = (
             capabilities.letters(words)
             if ink == "plain"

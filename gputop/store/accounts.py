@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
 from operator import attrgetter
 
 from gputop.store.folder import LONGEST_FILE_SECONDS, Store
@@ -23,27 +22,29 @@ class JobRecord:
     def add(self, entry: Entry, sheet: Sheet) -> None:
         self.entries.append(entry)
         for use in entry.uses:
-            self.first_seen = min(self.first_seen, use.start)
+            if use.start < self.first_seen:
+                self.first_seen = use.start
             if use.end > self.last_seen:
                 self.last_seen, self.sheet, self.latest = use.end, sheet, entry
 
-    @cached_property
+    @property
     def members(self) -> dict[int, float | None]:
         """The start time of each pid, the lowest rank first."""
-        return dict(member for entry in (self.latest, *self.entries) for member in entry.members)
+        return {pid: start for entry in (self.latest, *self.entries) for pid, start in entry.members}
 
-    @cached_property
+    @property
     def uses(self) -> list[Use]:
         """By GPU, and then in order of time. Of two that start together, the longer is first."""
-        return sorted((use for entry in self.entries for use in entry.uses), key=lambda u: (u.gpu, u.start, -u.end))
+        return sorted([use for entry in self.entries for use in entry.uses], key=lambda u: (u.gpu, u.start, -u.end))
 
     @property
     def gpus(self) -> list[int]:
-        return list(dict.fromkeys(use.gpu for use in self.uses))
+        return sorted({use.gpu for entry in self.entries for use in entry.uses})
 
     @property
     def peak_bytes(self) -> int | None:
-        return max((use.peak_bytes for use in self.uses if use.peak_bytes is not None), default=None)
+        peaks = [use.peak_bytes for entry in self.entries for use in entry.uses if use.peak_bytes is not None]
+        return max(peaks, default=None)
 
     @property
     def findings(self) -> list[str]:
@@ -85,6 +86,10 @@ class JobRecord:
                 yield use.gpu, _cut(use, start, until)
 
 
+ByPid = dict[int, list[tuple[float | None, JobRecord]]]
+"""The jobs that have had each pid, with its start time in each."""
+
+
 def _cut(use: Use, start: float, end: float) -> Amounts:
     """Within a minute, all is taken to be even."""
     parts = []
@@ -105,28 +110,28 @@ def jobs_in(sheets: Iterable[Sheet]) -> list[JobRecord]:
 
 def _jobs_of_host(sheets: list[Sheet]) -> list[JobRecord]:
     jobs: dict[JobRecord, None] = {}
-    by_pid: dict[int, list[tuple[float | None, JobRecord]]] = {}
+    by_pid: ByPid = {}
     for sheet in sheets:
         for entry in sheet.entries:
-            known = [_job_with(pid, start, entry, by_pid) for pid, start in entry.members]
-            job, *others = dict.fromkeys(filter(None, known)) or [JobRecord(sheet)]
-            jobs[job] = None
-            for other in others:  # ranks that were first seen apart
-                del jobs[other]
-                _absorb(job, other, by_pid)
-            job.add(entry, sheet)
-            for (pid, start), found in zip(entry.members, known, strict=True):
+            job = None
+            for pid, start in entry.members:
+                found = _job_with(pid, start, entry, by_pid)
+                job = job or found or JobRecord(sheet)
                 if found is None:
                     by_pid.setdefault(pid, []).append((start, job))
+                elif found is not job:  # ranks that were first seen apart
+                    del jobs[found]
+                    _absorb(job, found, by_pid)
+            if job:
+                jobs[job] = None
+                job.add(entry, sheet)
     end = max(sheet.end for sheet in sheets)
     for job in jobs:
         job.is_in_last_snapshot = job.last_seen >= end
     return list(jobs)
 
 
-def _job_with(
-    pid: int, start: float | None, entry: Entry, by_pid: dict[int, list[tuple[float | None, JobRecord]]]
-) -> JobRecord | None:
+def _job_with(pid: int, start: float | None, entry: Entry, by_pid: ByPid) -> JobRecord | None:
     """A pid may be used again. With no start time, only its name and an unbroken presence tell."""
     for known_start, job in reversed(by_pid.get(pid, ())):
         if start is not None and known_start is not None:
@@ -137,7 +142,7 @@ def _job_with(
     return None
 
 
-def _absorb(job: JobRecord, other: JobRecord, by_pid: dict[int, list[tuple[float | None, JobRecord]]]) -> None:
+def _absorb(job: JobRecord, other: JobRecord, by_pid: ByPid) -> None:
     for entry in other.entries:
         job.add(entry, other.sheet)
         for pid, _ in entry.members:

@@ -1,7 +1,8 @@
 """The rows of `gputop jobs` and `gputop usage`, under the names that their JSON has."""
 
 from collections.abc import Iterable, Iterator
-from datetime import datetime, time, timedelta, timezone
+from datetime import date, datetime, timezone
+from functools import cache
 from typing import Any
 
 from gputop.base.units import HOUR
@@ -47,7 +48,7 @@ def usage_rows(jobs: Iterable[JobRecord], by: str, since: float, until: float, f
     for job in jobs:
         for day, start, end in _days(job, since, until) if by == "day" else [(None, since, until)]:
             for gpu, amounts in job.portions(start, end):
-                if _is_shown(job, gpu, filters):
+                if not filters.ids or _is_shown(job, gpu, filters):
                     group = (job.latest.user,) if by == "user" else (day,) if by == "day" else (job.sheet.host, gpu)
                     groups.setdefault(group, []).append(amounts)
     totals = {group: total(parts) for group, parts in groups.items()}
@@ -58,11 +59,15 @@ def usage_rows(jobs: Iterable[JobRecord], by: str, since: float, until: float, f
 
 def _days(job: JobRecord, since: float, until: float) -> Iterator[tuple[str | None, float, float]]:
     """The local days on which it ran, each with its part of the time."""
-    day, last = datetime.fromtimestamp(max(job.first_seen, since)).date(), min(job.last_seen, until)
-    while (start := datetime.combine(day, time()).timestamp()) <= last:
-        following = day + timedelta(days=1)
-        yield day.isoformat(), max(start, since), min(datetime.combine(following, time()).timestamp(), until)
-        day = following
+    day, last = date.fromtimestamp(max(job.first_seen, since)).toordinal(), min(job.last_seen, until)
+    while (start := _midnight(day)) <= last:
+        yield date.fromordinal(day).isoformat(), max(start, since), min(_midnight(day + 1), until)
+        day += 1
+
+
+@cache
+def _midnight(day: int) -> float:
+    return datetime.fromordinal(day).timestamp()
 
 
 def _figures(amounts: Amounts) -> tuple[float, float | None, float | None, int | None]:

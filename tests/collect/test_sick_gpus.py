@@ -92,7 +92,7 @@ def test_a_gpu_whose_readings_all_ask_for_a_reset_keeps_its_name(machine):
 
 
 def test_samples_under_other_pids_than_the_lists_prove_no_idleness(machine):
-    card = machine.add_gpu(utilization=90, raw_samples=[Sample(4_000_001, 90)], temperature=-1, architecture=13)
+    card = machine.add_gpu(utilization=90, raw_samples=[Sample(4_000_001, 90)], temperature=2**32 - 1, architecture=13)
     card.attach(machine.start_job())
     [gpu] = machine.snapshot()["gpus"]
     assert (gpu["processes"][0]["sm_percent"], gpu["temperature_celsius"], gpu["architecture"]) == (None, None, "Rubin")

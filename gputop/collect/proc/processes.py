@@ -129,9 +129,11 @@ def facts_of_ended(pid: int, last: Facts) -> Facts:
 
 def details_of(process: Process) -> ProcessDetails | None:
     """What is too costly or too private for every snapshot. None if its pid is not this process's."""
+    import psutil
+
     directory = None
-    with suppress(OSError):
-        directory = os.readlink(f"/proc/{process.pid}/cwd".encode()).decode(errors="replace")
+    with suppress(psutil.Error):
+        directory = os.fsencode(psutil.Process(process.pid).cwd()).decode(errors="replace") or None
     command = masked(procfs.arguments(process.pid))
     if (stat := procfs.stat(process.pid)) is None or stat.start_time != process.start_time:
         return None

@@ -11,6 +11,7 @@ from gputop.model import Finding, ProcessKey, Snapshot
 from gputop.model.verdict import Verdict
 
 FIRST_SECONDS, RENEW_SECONDS = 2.5, 4.5
+FEWEST_NEW_SNAPSHOTS = 2.5
 SLOW = ("input-bound", "host-bound", "storage-bound", "transfer-bound", "cpu-starved")
 FAST_TO_CHANGE = ("stopped", "unknown")
 
@@ -18,7 +19,8 @@ FAST_TO_CHANGE = ("stopped", "unknown")
 def with_verdicts(history: History) -> History:
     """Judges the jobs of its last snapshot, if that is due."""
     now, recent = history.time or 0, history.recent
-    if not recent or now - recent[0].time.timestamp() < FIRST_SECONDS or now - history.judged_at < RENEW_SECONDS:
+    pause = max(RENEW_SECONDS, FEWEST_NEW_SNAPSHOTS * history.interval)
+    if not recent or now - recent[0].time.timestamp() < FIRST_SECONDS or now - history.judged_at < pause:
         return history
     try:
         return history._replace(verdicts=_judged(history, now), judged_at=now)

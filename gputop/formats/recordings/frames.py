@@ -57,10 +57,11 @@ class _Document:
             return self._last[-8:].rstrip().endswith(b"}")
         return self._depth == 0 if self._is_flat else self._last.startswith(self._indent + b"}")
 
-    def is_torn_before(self, line: bytes) -> bool:
+    def is_torn_before(self, offset: int, line: bytes) -> bool:
         is_inner = self.is_xml or (self._is_flat and line.rstrip(b", \r\n") in (b"{", b"{}"))
         opens = line.startswith((JSON_START, XML_START)) or (line.startswith(b"{") and not is_inner)
-        return opens or self._lines > MOST_LINES
+        follows_hole = offset != self.offset + len(self._data)
+        return opens or follows_hole or self._lines > MOST_LINES
 
     def successor(self, line: bytes) -> "_Document | None":
         """An indented one that began within our torn last line, which only its first key gives away."""
@@ -77,7 +78,7 @@ def frames(chunks: Iterable[bytes], first_offset: int = 0) -> Iterator[Frame]:
     begun: _Document | None = None
     empty_lines = 0
     for offset, piece in _pieces(chunks, first_offset):
-        if begun and begun.is_torn_before(piece):
+        if begun and begun.is_torn_before(offset, piece):
             yield begun.frame()
             begun = None
         elif begun and (successor := begun.successor(piece)):
