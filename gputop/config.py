@@ -4,8 +4,9 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from gputop.base.choices import GROUPINGS
@@ -42,6 +43,7 @@ class Config(NamedTuple):
     max_size: int = 2 * GIB
     notify_url: str | None = None
     notify_format: str = "json"
+    hosts: Mapping[str, Sequence[str]] = MappingProxyType({})
 
 
 class Kind(NamedTuple):
@@ -66,6 +68,11 @@ def _is_size(value: Any) -> bool:
 
 TEXT = Kind("text in quotes", lambda value: isinstance(value, str) and "\0" not in value)
 SWITCH = Kind("true or false", lambda value: isinstance(value, bool))
+HOSTS = Kind(
+    'a list of names in quotes, such as ["gpu[01-04]", "big"]',
+    lambda value: isinstance(value, str) or (isinstance(value, list) and all(isinstance(each, str) for each in value)),
+)
+ANY_KEY = "*"
 SHAPE: dict[str, Any] = {
     "dashboard": {
         "interval": _seconds(SHORTEST_INTERVAL),
@@ -79,6 +86,7 @@ SHAPE: dict[str, Any] = {
         "max_size": Kind('a size with its unit, such as "2GiB"', _is_size),
     },
     "notify": {"url": TEXT, "format": _one_of("json", "text")},
+    "hosts": {ANY_KEY: HOSTS},
     "findings": {
         **{name: {"enabled": SWITCH} for name in (*RULES, *ALWAYS_SHOWN)},
         **{name: {"enabled": SWITCH, "after_seconds": _seconds(0)} for name in RULES if RULES[name].after_seconds},
@@ -114,6 +122,9 @@ def parse_config(content: bytes) -> Config:
         "max_size": parse_size(store["max_size"]) if "max_size" in store else None,
         "notify_url": notify.get("url"),
         "notify_format": notify.get("format"),
+        "hosts": {
+            name: [hosts] if isinstance(hosts, str) else hosts for name, hosts in settings.get("hosts", {}).items()
+        },
     }
     given = {name: value for name, value in chosen.items() if value is not None}
     return Config(Limits(disabled, waits), **settings.get("dashboard", {}), **given)
@@ -143,7 +154,7 @@ def _toml(content: bytes) -> dict[str, Any]:
 
 def _check(table: Mapping[str, Any], shape: Mapping[str, Any], prefix: str) -> None:
     for key, value in table.items():
-        expected, name = shape.get(key), prefix + _quoted(key, 60)
+        expected, name = shape.get(key, shape.get(ANY_KEY)), prefix + _quoted(key, 60)
         if expected is None:
             raise UsageError(f"unknown key {name}; the nearest valid one is {_nearest(name)}")
         if isinstance(expected, Kind):
@@ -177,4 +188,4 @@ def _nearest(name: str) -> str:
 
 def _keys(shape: Mapping[str, Any], prefix: str) -> list[str]:
     below = (_keys(table, f"{prefix}{key}.") for key, table in shape.items() if isinstance(table, dict))
-    return [prefix + key for key in shape] + [key for keys in below for key in keys]
+    return [prefix + key for key in shape if key != ANY_KEY] + [key for keys in below for key in keys]

@@ -11,6 +11,7 @@ from importlib import import_module
 from gputop.base.errors import NoDriver, NotEnoughGpus, StoreError, UsageError
 from gputop.cli import status
 from gputop.cli.arguments import is_for_smi, needs_the_driver, parse
+from gputop.cli.combinations import idle_options
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -31,7 +32,14 @@ def main(argv: Sequence[str] | None = None) -> int:
             start_driver()  # the rest is imported while the driver starts
         from gputop.config import load_config
 
-        exit_status: int = import_module(f"gputop.cli.{options.command or 'show'}").run(options, load_config())
+        config = load_config()
+        if options.host:
+            from gputop.base.hosts import expanded_hosts
+
+            options.host = expanded_hosts(options.host, config.hosts)
+        for news in idle_options(options):
+            status.say(news)
+        exit_status: int = import_module(f"gputop.cli.{options.command or 'show'}").run(options, config)
         return exit_status
     except UsageError as error:
         return status.fail(status.WRONG_USAGE, error)

@@ -3,27 +3,31 @@
 import argparse
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NoReturn
 
 from gputop import __version__
 from gputop.base.choices import GROUPINGS
 from gputop.base.errors import UsageError
 from gputop.cli import values
+from gputop.cli.combinations import SOURCES, SOURCES_OF, contradiction, sources_of
 
-SOURCES = ("demo", "replay", "at", "host", "prometheus")
-SOURCES_OF = {
-    "why": ("demo", "replay", "at", "host"),
-    "watch": ("demo", "replay", "host"),
-    "record": ("replay",),
-    "jobs": ("demo",),
-    "usage": ("demo",),
-    "pick": ("demo", "host"),
-    "serve": ("demo",),
-    "run": (),
-}
+QUESTIONS = """\
+gputop shows NVIDIA GPUs and their jobs, and says why.
+
+  What is going on?              gputop       (the dashboard; try --demo)
+  Who is on which GPU?           gputop -c    (--host for a whole lab)
+  What is wrong?                 gputop doctor
+  Why is my job on the CPU?      gputop doctor PID
+  Why is my job slow?            gputop why PID
+  Which GPU can I have?          gputop run --wait -- COMMAND
+  Will it tell me when it ends?  gputop watch PID
+  What happened last night?      gputop jobs  (after gputop record --detach)
+  Who used the GPUs?             gputop usage
+
+usage: gputop [options] [COMMAND ...]"""
 DEFAULTS = {
-    **dict.fromkeys(("once", "json", "csv", "demo", "report"), False),
+    **dict.fromkeys(("once", "compact", "json", "csv", "demo", "report"), False),
     **dict.fromkeys(("count", "interval", "ascii", "read_only", "group", "replay", "prometheus")),
     **dict.fromkeys(("at", "store", "notify", "since", "until")),
     **dict.fromkeys(("id", "user", "pid", "host"), ()),
@@ -31,11 +35,17 @@ DEFAULTS = {
 }
 
 
+class _Formatter(argparse.RawDescriptionHelpFormatter):
+    def __init__(self, prog: str) -> None:
+        """argparse makes one for each option, and would import shutil to ask for the terminal's width."""
+        super().__init__(prog, width=80, max_help_position=26)
+
+
 class Parser(argparse.ArgumentParser):
     """It sets no defaults, so that a command does not undo the options that stand before it."""
 
     def __init__(self, **settings: Any) -> None:
-        super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, **settings)
+        super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, formatter_class=_Formatter, **settings)
 
     def error(self, message: str) -> NoReturn:
         message = re.sub(r"://\S+", "://***", message)  # a webhook's URL is a secret
@@ -43,49 +53,40 @@ class Parser(argparse.ArgumentParser):
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    """`given` has the names of the options that were typed, and `taken` of those that the command has."""
     arguments, program = _split_off_program(arguments)
-    parser = Parser(
-        prog="gputop",
-        usage="%(prog)s [options] [COMMAND ...]",
-        description="Shows NVIDIA GPUs and their processes, and says why. With no option, the dashboard.",
-        epilog="nvidia-smi's -L, -q, --query-*, dmon, pmon and topo work too: see gputop-smi -h.",
-    )
-    parser.add_argument("--version", action="version", version=f"gputop {__version__}")
-    commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", prog="gputop")
-    for name, (summary, add_options) in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary)
-        if name in arguments:  # else its options would only cost time
-            add_options(command)
-    _add_show(parser)
-    options = argparse.Namespace(**DEFAULTS | vars(parser.parse_args(arguments)))
+    parser, commands = build_parser(arguments)
+    parsed = vars(parser.parse_args(arguments))
+    options = argparse.Namespace(**DEFAULTS | parsed)
+    options.given = [name for name, value in parsed.items() if name != "command" and value not in (None, False)]
+    options.taken = {action.dest for action in commands[options.command]._actions} if options.command else set()
     if options.command == "run":
         options.program = options.program + program if options.program else program[1:]
     if options.command == "watch" and not options.process and (options.notify or "").isdecimal():
         options.process, options.notify = values.positive(options.notify), ""  # as in `watch --notify 4370`
-    if problem := _contradiction(options):
+    if problem := contradiction(options):
         parser.error(problem)
     return options
 
 
-def _contradiction(options: argparse.Namespace) -> str | None:
-    sources = _sources(options)
-    if len(sources) > 1:
-        return f"--{sources[0]} and --{sources[1]} cannot be used together"
-    if sources and sources[0] not in SOURCES_OF.get(options.command, SOURCES):
-        return f"{options.command} does not take --{sources[0]}"
-    if options.count and (options.once or not options.json):
-        return "--count goes with --json, and not with --once"
-    if options.json and options.csv:
-        return "--json and --csv cannot be used together"
-    if options.since is not None and options.until is not None and options.since > options.until:
-        return "--since is later than --until"
-    if options.command == "record" and options.stop + options.detach + bool(options.replay) > 1:
-        return "record takes only one of --detach, --stop and --replay"
-    if options.command in ("pick", "run") and (options.id or options.user or options.pid):
-        return f"{options.command} takes no filter; CUDA_VISIBLE_DEVICES limits its choice"
-    if options.command == "run" and not options.program:
-        return "run needs a command, as in: gputop run -- python train.py"
-    return None
+def build_parser(words: Collection[str]) -> tuple[Parser, dict[str, Parser]]:
+    """With its commands' parsers, as far as a line of these `words` needs them: each costs time."""
+    parser = Parser(
+        prog="gputop",
+        usage=argparse.SUPPRESS,
+        description=QUESTIONS,
+        epilog="nvidia-smi's -L, -q, --query-*, dmon, pmon and topo work too: see gputop-smi -h.",
+    )
+    parser.add_argument("--version", action="version", version=f"gputop {__version__}")
+    subparsers = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", prog="gputop")
+    may_name_a_command = any(not word.startswith("-") or word in ("-h", "--help") for word in words)
+    commands = {}
+    for name, (summary, add_options) in COMMANDS.items() if may_name_a_command else ():
+        commands[name] = subparsers.add_parser(name, help=summary, description=summary)
+        if name in words:
+            add_options(commands[name])
+    _add_show(parser)
+    return parser, commands
 
 
 def is_for_smi(arguments: Sequence[str]) -> bool:
@@ -100,20 +101,16 @@ def is_for_smi(arguments: Sequence[str]) -> bool:
 
 
 def is_this_machine(options: argparse.Namespace) -> bool:
-    return not _sources(options)
+    return not sources_of(options)
 
 
 def needs_the_driver(options: argparse.Namespace) -> bool:
     """Whether this very process will ask it. One that forks first must not have started it."""
     leaves_it_to_a_child = options.report or (options.command == "run" and options.notify is not None)
-    only_tends_the_store = options.command in ("jobs", "usage") or (
+    only_tends_the_store = options.command in ("jobs", "usage", "completion") or (
         options.command == "record" and (options.stop or options.detach)
     )
     return is_this_machine(options) and not leaves_it_to_a_child and not only_tends_the_store
-
-
-def _sources(options: argparse.Namespace) -> list[str]:
-    return [name for name in SOURCES if getattr(options, name)]
 
 
 def _split_off_program(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -126,10 +123,11 @@ def _split_off_program(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
 def _add_show(parser: Parser) -> None:
     add = parser.add_argument_group("output").add_argument
     add("-1", "--once", action="store_true", help="print one snapshot and exit")
+    add("-c", "--compact", action="store_true", help="print one line a GPU, with who is on it, and exit")
     add("--json", action="store_true", help="print JSON: one document a line, each interval")
     add("--count", type=values.positive, metavar="N", help="with --json, stop after N snapshots")
     add("-d", "--interval", type=values.seconds, metavar="SECONDS", help="time between snapshots (1)")
-    add("--group", choices=GROUPINGS, help="how the dashboard groups processes at first")
+    add("--group", choices=GROUPINGS, help="how processes are grouped")
     add("--ascii", action=argparse.BooleanOptionalAction, help="draw with ASCII only")
     add("--read-only", action=argparse.BooleanOptionalAction, help="never send a signal from the dashboard")
     _add_source(parser)
@@ -251,6 +249,10 @@ def _add_serve(parser: Parser) -> None:
     _add_filters(parser)
 
 
+def _add_completion(parser: Parser) -> None:
+    parser.add_argument("shell", choices=("bash", "zsh", "fish"), help="the shell")
+
+
 COMMANDS = {
     "why": ("what limits a job's speed, how much faster it could go, and what to change", _add_why),
     "doctor": ("every finding in full; status 3 if there is a warning or worse", _add_doctor),
@@ -261,6 +263,7 @@ COMMANDS = {
     "jobs": ("past and running jobs, or one job's report", _add_jobs),
     "usage": ("GPU-hours held, worked and idle", _add_usage),
     "serve": ("export metrics for Prometheus", _add_serve),
+    "completion": ("print the script that completes gputop in a shell", _add_completion),
 }
 
 
@@ -275,10 +278,9 @@ def _add_source(parser: Parser, names: Sequence[str] = SOURCES) -> None:
             "help": "the past, from the store: 90m, 03:10 or 2026-12-24T22:00",
         },
         "host": {
-            "type": values.list_of(values.host),
-            "action": "extend",
+            "action": "append",
             "metavar": "A,B",
-            "help": "other hosts, through ssh",
+            "help": "other hosts, through ssh: a,b or gpu[01-08] or @list",
         },
         "prometheus": {
             "type": values.filled,

@@ -7,19 +7,18 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from itertools import islice
 
-from gputop.base.terminal import is_capable_terminal
 from gputop.cli import status
+from gputop.cli.combinations import opens_dashboard
 from gputop.cli.sources import open_monitor
 from gputop.collect.plan import Plan
 from gputop.config import Config
-from gputop.model import Snapshot
 from gputop.model.filters import Filters
 from gputop.monitor import Monitor, Observation
 
 
 def run(options: Namespace, config: Config) -> int:
     filters = Filters(options.id, options.user, options.pid)
-    if not options.once and not options.json and _is_interactive():
+    if opens_dashboard(options):
         from gputop.cli.dashboard import dashboard
 
         return dashboard(options, config, filters)
@@ -33,10 +32,6 @@ def run(options: Namespace, config: Config) -> int:
         )
 
 
-def _is_interactive() -> bool:
-    return os.isatty(0) and os.isatty(1) and is_capable_terminal()
-
-
 def _print(monitor: Monitor, rounds: Iterable[Sequence[Observation]], filters: Filters, options: Namespace) -> int:
     """A stream that begins with no GPU ends at once, unless it is a recording, which may have some later."""
     has_gpus = False
@@ -44,20 +39,28 @@ def _print(monitor: Monitor, rounds: Iterable[Sequence[Observation]], filters: F
         snapshots = [observation.snapshot for observation in observations]
         if number == 0:
             filters.check(snapshots)
-        print(_text(monitor, list(map(filters.apply, snapshots)), options), flush=True)
+        print(_text(monitor, [each.filtered(filters) for each in observations], options), flush=True)
         has_gpus = has_gpus or any(snapshot.gpus for snapshot in snapshots)
         if not has_gpus and monitor.source.keeps_pace:
             break
     return status.OK if has_gpus else status.NO_SNAPSHOT
 
 
-def _text(monitor: Monitor, snapshots: Sequence[Snapshot], options: Namespace) -> str:
+def _text(monitor: Monitor, observations: Sequence[Observation], options: Namespace) -> str:
     if options.json:
         from gputop.formats.to_json import json_text
 
-        indented = options.once and len(snapshots) == 1 and os.isatty(1)
-        return "\n".join(json_text(monitor.document_of(s) or s, indented=indented) for s in snapshots)
-    from gputop.output.text import snapshot_text, style_of
+        indented = options.once and len(observations) == 1 and os.isatty(1)
+        documents = (monitor.document_of(each.snapshot) or each.snapshot for each in observations)
+        return "\n".join(json_text(document, indented=indented) for document in documents)
+    from gputop.output.text import observation_text, style_of
 
     style = style_of(sys.stdout, ascii_only=bool(options.ascii))
-    return "\n\n".join(snapshot_text(snapshot, style) for snapshot in snapshots)
+    if options.compact:
+        from gputop.output.compact import compact_text
+
+        columns = os.environ.get("COLUMNS", "")[:4]  # as under `watch`, which gives its commands a pipe
+        return compact_text(
+            observations, style._replace(width=int(columns) or style.width) if columns.isdecimal() else style
+        )
+    return "\n\n".join(observation_text(each, style, options.group or "none") for each in observations)

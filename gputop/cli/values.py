@@ -1,6 +1,5 @@
 """The values of options. Each raises the error that argparse passes on word for word."""
 
-import re
 import time
 from argparse import ArgumentTypeError
 from collections.abc import Callable
@@ -53,13 +52,6 @@ def filled(text: str) -> str:
     """An unset variable in a script must not fall back to this machine."""
     if not text:
         raise ArgumentTypeError("it is empty")
-    return text
-
-
-def host(text: str) -> str:
-    """ssh passes the name on to a ProxyCommand's shell, so it must be harmless there too."""
-    if not re.fullmatch(r"[\w\[:][\w.@:%+/\[\]-]{0,254}", text) or re.search("[@/]-", text):
-        raise ArgumentTypeError(f"{text!r} is not the name of a host")
     return text
 
 

@@ -9,7 +9,7 @@ from gputop.findings.rule import Limits
 from gputop.findings.speed.lasting import with_verdicts
 from gputop.findings.trends import SLICES, memory_growth
 from gputop.history import History
-from gputop.model import Snapshot
+from gputop.model import Gpu, Snapshot
 from gputop.model.filters import Filters
 from gputop.model.verdict import Verdict
 from gputop.monitor.events import Changes, Event
@@ -32,6 +32,13 @@ class Observation(NamedTuple):
     failed_rules: tuple[str, ...] = ()
     is_recorded: bool = False
     """Whether its history goes on from a recorder's."""
+    unfiltered: Snapshot | None = None
+
+    @property
+    def whole_gpus(self) -> tuple[Gpu, ...]:
+        """The GPUs that are shown, with the processes that a filter hides: those take a GPU all the same."""
+        shown = {gpu.index for gpu in self.snapshot.gpus}
+        return tuple(gpu for gpu in (self.unfiltered or self.snapshot).gpus if gpu.index in shown)
 
     @property
     def verdicts(self) -> list[Verdict]:
@@ -45,8 +52,10 @@ class Observation(NamedTuple):
         def shown(events: tuple[Event, ...]) -> tuple[Event, ...]:
             return tuple(event for event in events if event.passes(filters))
 
-        snapshot = filters.apply(self.snapshot)
-        return self._replace(snapshot=snapshot, events=shown(self.events), recent_events=shown(self.recent_events))
+        events, recent = shown(self.events), shown(self.recent_events)
+        return self._replace(
+            snapshot=filters.apply(self.snapshot), events=events, recent_events=recent, unfiltered=self.snapshot
+        )
 
 
 class HostMonitor:

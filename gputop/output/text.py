@@ -14,7 +14,9 @@ from gputop.view.draw.ink import Line, gap
 from gputop.view.parts.alerts import CODE_MARGIN, Alert, Passage, in_full
 from gputop.view.parts.claim_lines import claim_lines
 from gputop.view.parts.gpu_rows import gpu_grid, gpu_lines
-from gputop.view.parts.process_rows import clients_under_servers, process_grid, rows_of
+from gputop.view.parts.groups import line_of
+from gputop.view.parts.ordering import Order
+from gputop.view.parts.process_rows import process_grid, rows_of
 from gputop.view.parts.readings import cards_of
 
 PIPE_WIDTH, PROSE_WIDTH = 200, 110
@@ -55,9 +57,14 @@ def style_of(stream: TextIO, *, ascii_only: bool = False) -> Style:
 
 
 def snapshot_text(snapshot: Snapshot, style: Style) -> str:
+    return observation_text(Observation(snapshot, History()), style, "none")
+
+
+def observation_text(observation: Observation, style: Style, grouping: str) -> str:
+    snapshot = observation.snapshot
     lines = [heading(snapshot)]
     if snapshot.gpus:
-        lines += [[], *_gpus(snapshot, style), [], *_processes(snapshot, style)]
+        lines += [[], *_gpus(observation, style), [], *_processes(observation, style, grouping)]
     if claims := claim_lines([snapshot], brief=False):
         lines += [[], *claims]
     return style.text([*lines, *finding_lines(snapshot, style)])
@@ -84,20 +91,21 @@ def unwrapped_code(passages: Iterable[Passage]) -> list[Line]:
     return lines
 
 
-def _gpus(snapshot: Snapshot, style: Style) -> list[Line]:
-    cards = cards_of([Observation(snapshot, History())])
+def _gpus(observation: Observation, style: Style) -> list[Line]:
+    cards = cards_of([observation])
     grid = gpu_grid(cards, style.width, bars=style.is_terminal, charts=False)
     return [grid.header(), *(line for card in cards for line in gpu_lines(grid, card))]
 
 
-def _processes(snapshot: Snapshot, style: Style) -> list[Line]:
-    rows = rows_of([Observation(snapshot, History())])
+def _processes(observation: Observation, style: Style, grouping: str) -> list[Line]:
+    rows = rows_of([observation])
     grid = process_grid(rows, style.width, swatches=style.is_terminal)
     notes: list[Line] = [
         [(f"The processes of GPU {gpu.index} could not all be read.", "warning")]
-        for gpu in snapshot.gpus
+        for gpu in observation.snapshot.gpus
         if gpu.processes is None or gpu.processes_partial
     ]
     if not rows:
         return notes or [[("No processes.", "dim")]]
-    return [grid.header(), *map(grid.row, clients_under_servers(rows)), *notes]
+    entries = Order(grouping=grouping).arrange(rows)
+    return [grid.header(), *(line_of(entry, grid) for entry in entries), *notes]

@@ -1,5 +1,6 @@
 """Other hosts, each through one long run of the user's own `ssh`."""
 
+import resource
 import threading
 import time
 from collections.abc import Sequence
@@ -25,6 +26,7 @@ class SshHosts(BackgroundSource):
         self._unheard = set(hosts)
         self._links: dict[str, Link] = {}
         self._lock = threading.Lock()
+        _allow_descriptors(4 * len(hosts) + 64)
         for host in self._samples:
             threading.Thread(target=self._follow, args=(host,), daemon=True).start()
 
@@ -82,3 +84,10 @@ class SshHosts(BackgroundSource):
         self._samples[sample.snapshot.host] = sample
         self._unheard.discard(sample.snapshot.host)
         self.announce()
+
+
+def _allow_descriptors(count: int) -> None:
+    """Each ssh takes three pipes, and the usual limit is 1,024 descriptors."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < count:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < 2 * count else 2 * count, hard))

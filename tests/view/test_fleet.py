@@ -27,3 +27,14 @@ def test_a_host_is_found_opened_and_left():
 def test_a_source_without_processes_still_tells_empty_gpus():
     cards = (partial_gpu(index=n, memory_used_bytes=used, memory_free_bytes=2**34) for n, used in enumerate((0, 2**29)))
     assert Screen(snapshot(*cards), host(0)).selected.split()[1:4] == ["1", "of", "2"]
+
+
+def test_with_less_room_it_shows_who_is_on_each_gpu_of_the_selected_host_and_its_neighbours():
+    screen = Screen(*map(host, range(12)))
+    assert ("vision:0" in screen.selected, "vision(job0.py" in screen.text, "job11" in screen.text) == (
+        True,
+        True,
+        False,
+    )
+    assert "vision(job11.py" in screen.press("end").text
+    assert all(line.strip() for line in screen.text.splitlines()[-9:])

@@ -1,4 +1,4 @@
-"""Many hosts: a row for each, and with room, all their GPUs and processes below."""
+"""Many hosts: a row for each. The room below goes to their GPUs, and if there is more, to their processes."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -7,13 +7,15 @@ from gputop.base import text
 from gputop.base.units import duration_text, percent_of
 from gputop.findings import SEVERITIES
 from gputop.model import Finding, Snapshot
-from gputop.model.availability import looks_free, places_of
+from gputop.model.availability import is_occupant, looks_free, places_of
+from gputop.monitor import Observation
 from gputop.view.draw.charts import gauge
 from gputop.view.draw.columns import Column, Grid
 from gputop.view.draw.ink import Line, amount, fit, inked, spread
 from gputop.view.pages.overview import Overview
 from gputop.view.parts.alerts import Alert
-from gputop.view.parts.readings import short_name
+from gputop.view.parts.glance import glance_grid, with_parts
+from gputop.view.parts.readings import cards_of, short_name
 from gputop.view.parts.search import Search
 from gputop.view.state import DashboardState, Hint, Page, moved, scrolled
 
@@ -26,26 +28,47 @@ SORTS: dict[str, Callable[["HostRow"], int]] = {
 
 
 class HostRow(NamedTuple):
-    snapshot: Snapshot
+    observation: Observation
     free: int
     places: int
     model: str
     load: float | None
     memory: float | None
+    users: str
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.observation.snapshot
 
     @property
     def worst(self) -> Finding | None:
         return next(iter(self.snapshot.findings), None)
 
     @classmethod
-    def of(cls, snapshot: Snapshot) -> "HostRow":
-        places, gpus = places_of(snapshot.gpus), snapshot.gpus
+    def of(cls, observation: Observation) -> "HostRow":
+        gpus = observation.whole_gpus
+        places = places_of(gpus)
         loads = [gpu.load_percent for gpu in gpus if gpu.load_percent is not None]
         sized = [gpu for gpu in gpus if gpu.memory_used_bytes is not None]
         used, total = sum(g.memory_used_bytes or 0 for g in sized), sum(g.memory_total_bytes or 0 for g in sized)
         models = ", ".join(dict.fromkeys(filter(None, map(short_name, gpus))))
         load = sum(loads) / len(loads) if loads else None
-        return cls(snapshot, sum(map(looks_free, places)), len(places), models, load, percent_of(used, total))
+        free, users = sum(map(looks_free, places)), _users(observation.snapshot)
+        return cls(observation, free, len(places), models, load, percent_of(used, total), users)
+
+
+def _users(snapshot: Snapshot) -> str:
+    """'ana:0-3  bo:4,6': each with the GPUs that they are on."""
+    indices: dict[str, set[int]] = {}
+    for gpu, process in snapshot.placements():
+        if is_occupant(process):
+            indices.setdefault(text.clip_middle(process.user or process.name or "?", 16), set()).add(gpu.index)
+    return "  ".join(f"{user}:{_runs(gpus)}" for user, gpus in indices.items())
+
+
+def _runs(numbers: set[int]) -> str:
+    starts, ends = (sorted(number for number in numbers if number + step not in numbers) for step in (-1, 1))
+    return ",".join(str(start) if start == end else f"{start}-{end}" for start, end in zip(starts, ends, strict=True))
 
 
 class Fleet(Page):
@@ -57,7 +80,7 @@ class Fleet(Page):
         self._sort = "HOST"
         self._known: dict[str, HostRow] = {}
         self._rows: list[HostRow] = []
-        self._selected = self._top = 0
+        self._selected = self._top = self._first_gpu = 0
         self._height = 1
         self._grid: Grid[HostRow] = Grid([], 0)
 
@@ -103,7 +126,7 @@ class Fleet(Page):
         self._arrange()
         known = list(self._known.values())
         has_room = len(known) + sum(row.places for row in known) + ROOM_FOR_PROCESSES + 3 <= height
-        self._height = len(known) if has_room else max(height - 1, 1)
+        self._height = max(min(len(known), height - 1), 1)
         self._grid = _grid(known, width)
         top = self._top = scrolled(self._top, self._selected, self._selected, self._height, len(self._rows))
         lines = [self._grid.row(row) for row in self._rows[top : top + self._height]]
@@ -118,24 +141,40 @@ class Fleet(Page):
         if has_room and any(row.places for row in known):
             lines += [[]] * (self._height + 2 - len(lines))
             lines += self._together.draw(width, height - len(lines), has_focus=False)
+        elif self._rows and len(lines) + 3 <= height:
+            lines += [[], *self._gpu_lines(width, height - len(lines) - 1)]
         return lines[-height:] if height < 2 else lines
+
+    def _gpu_lines(self, width: int, height: int) -> list[Line]:
+        """As many as fit, with those of the selected host among them."""
+        cards = cards_of([row.observation for row in self._rows])
+        grid, cards = glance_grid(cards, width, names_hosts=True), with_parts(cards)
+        host = self._rows[self._selected].snapshot.host
+        own = [number for number, card in enumerate(cards) if card.host == host][: height - 1] or [self._first_gpu]
+        top = self._first_gpu = scrolled(self._first_gpu, own[0], own[-1], height - 1, len(cards))
+        shown = cards[top : top + height - 1]
+        place: Line = [(f" {top + 1}-{top + len(shown)} of {len(cards)}", "dim")] if len(shown) < len(cards) else []
+        return [spread(grid.header(), place, width), *map(grid.row, shown)] if shown else []
 
     def _arrange(self) -> None:
         """A host's row is made anew only with a new snapshot, so that a key costs little among a thousand."""
         selected = self._rows[self._selected].snapshot.host if self._rows else None
-        self._known = {
-            s.host: row if (row := self._known.get(s.host)) and row.snapshot is s else HostRow.of(s)
-            for s in self.state.snapshots
-        }
+        self._known = {each.snapshot.host: self._row_of(each) for each in self.state.observations}
         words = self._search.text.casefold().split()
         rows = [row for row in self._known.values() if not words or _matches(row, words)]
         self._rows = sorted(rows, key=SORTS[self._sort])
         hosts = [row.snapshot.host for row in self._rows]
         self._selected = hosts.index(selected) if selected in hosts else max(min(self._selected, len(hosts) - 1), 0)
 
+    def _row_of(self, observation: Observation) -> HostRow:
+        row = self._known.get(observation.snapshot.host)
+        return row if row and row.snapshot is observation.snapshot else HostRow.of(observation)
+
 
 def _matches(row: HostRow, words: list[str]) -> bool:
-    known = " ".join([row.snapshot.host, row.model, *(finding.id for finding in row.snapshot.findings)]).casefold()
+    known = " ".join(
+        [row.snapshot.host, row.model, row.users, *(finding.id for finding in row.snapshot.findings)]
+    ).casefold()
     return all(word in known for word in words)
 
 
@@ -143,6 +182,7 @@ def _grid(rows: Sequence[HostRow], cells: int) -> Grid[HostRow]:
     def widest(names: set[str], most: int) -> int:
         return min(max(map(text.width, {"MODEL", *names})), most)
 
+    who = min(max((text.width(row.users) for row in rows), default=0), 80)
     columns: list[Column[HostRow]] = [
         Column("HOST", widest({r.snapshot.host for r in rows}, 28), 0, lambda r, _: [(r.snapshot.host, "strong")]),
         Column("FREE", 7, 1, _free, right=True),
@@ -151,7 +191,8 @@ def _grid(rows: Sequence[HostRow], cells: int) -> Grid[HostRow]:
         Column("", 10, 6, lambda row, cells: gauge(row.load, cells)),
         Column("MEM", 4, 5, lambda row, _: amount(row.memory, "%"), right=True),
         Column(" ", 10, 7, lambda row, cells: gauge(row.memory, cells, "accent")),
-        Column("WORST FINDING", 32, 2, _worst, widest=1000),
+        Column("WHO", min(who, 20), 2, lambda row, _: [(row.users, "plain")], widest=who),
+        Column("WORST FINDING", 28, 2, _worst, widest=1000),
     ]
     return Grid(columns, cells)
 

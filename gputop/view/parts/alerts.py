@@ -57,13 +57,13 @@ def in_brief(alerts: Sequence[Alert], cells: int, height: int) -> list[Line]:
         more = f"+{left_out} more" if left_out and alert is shown[-1] else "" if is_whole else "the rest"
         hint: Line = [(" a ", "strong"), (more, "accent")] if more else []
         if height == 1:
-            return [spread(_point(alert, cells - width(hint)), hint, cells)]
+            return [spread(point(alert, cells - width(hint)), hint, cells)]
         spare -= len(summary) - 1 if is_whole else 0
-        lines += [*(summary if is_whole else [_point(alert, cells)]), _fix_line(alert, cells, hint)]
+        lines += [*(summary if is_whole else [point(alert, cells)]), _fix_line(alert, cells, hint)]
     return lines
 
 
-def _point(alert: Alert, cells: int) -> Line:
+def point(alert: Alert, cells: int) -> Line:
     """The summary on one line. What the table shows anyway goes first, so that the verb stays."""
     words = alert.summary()[:1000]
     for pattern, shorter in ABRIDGEMENTS:

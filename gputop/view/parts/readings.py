@@ -20,6 +20,8 @@ class Card(NamedTuple):
 
     host: str
     gpu: Gpu
+    whole: Gpu
+    """The same with the processes that a filter hides."""
     track: GpuTrack
     findings: tuple[Finding, ...]
     awaited: frozenset[str]
@@ -36,11 +38,12 @@ class Card(NamedTuple):
 
 def cards_of(observations: Sequence[Observation]) -> list[Card]:
     cards = []
-    for snapshot, history, *_ in observations:
+    for observation in observations:
+        snapshot, history = observation.snapshot, observation.history
         awaited = frozenset(uuid for waiter in snapshot.waiters if not waiter.suspended for uuid in waiter.uuids)
-        for gpu in snapshot.gpus:
+        for gpu, whole in zip(snapshot.gpus, observation.whole_gpus, strict=True):
             findings = tuple(finding for finding in snapshot.findings if gpu.index in finding.gpus)
-            cards.append(Card(snapshot.host, gpu, history.of_gpu(gpu), findings, awaited))
+            cards.append(Card(snapshot.host, gpu, whole, history.of_gpu(gpu), findings, awaited))
     return cards
 
 
@@ -67,7 +70,7 @@ def name(card: Card) -> Line:
 
 def status(card: Card) -> Line:
     """One word for what matters most about it."""
-    gpu = card.gpu
+    gpu = card.whole
     if gpu.state != "ok":
         return [(gpu.state, "critical")]
     if gpu.reading_age_seconds >= 1:
@@ -88,7 +91,7 @@ def status(card: Card) -> Line:
 
 
 def _availability(card: Card) -> Line:
-    place = card.place
+    place = Place(card.whole, card.mig)
     if place.claims:
         return [("claimed", "accent")]
     if not looks_free(place):
