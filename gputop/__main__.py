@@ -1,5 +1,3 @@
-import sys
+from gputop.cli import console
 
-from gputop.cli import main
-
-sys.exit(main())
+console()

@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 
 from gputop.base.choices import GROUPINGS
 from gputop.base.errors import UsageError
+from gputop.base.patterns import lazy_pattern
 from gputop.base.text import clip
 from gputop.base.units import GIB, LONGEST_SECONDS, MIB, SHORTEST_INTERVAL, parse_size
-from gputop.findings import RULES
 from gputop.findings.rule import Limits
 
 LARGEST_FILE = MIB
 MOST_NESTING = 32  # a key with thousands of dots takes the parser minutes
-STRING_OR_COMMENT = re.compile(r""""(?:[^"\\]|\\.){0,200}"|'[^']{0,200}'|#.*""")
-URL_ONWARD = re.compile(r"(://|\burl\W).*", re.IGNORECASE)
+STRING_OR_COMMENT = lazy_pattern(r""""(?:[^"\\]|\\.){0,200}"|'[^']{0,200}'|#.*""")
+URL_ONWARD = lazy_pattern(r"(://|\burl\W).*", re.IGNORECASE)
 ALWAYS_SHOWN = (
     "driver-missing",
     "driver-not-loaded",
@@ -73,7 +73,7 @@ HOSTS = Kind(
     lambda value: isinstance(value, str) or (isinstance(value, list) and all(isinstance(each, str) for each in value)),
 )
 ANY_KEY = "*"
-SHAPE: dict[str, Any] = {
+FIXED_SHAPE: dict[str, Any] = {
     "dashboard": {
         "interval": _seconds(SHORTEST_INTERVAL),
         "group": _one_of(*GROUPINGS),
@@ -87,11 +87,15 @@ SHAPE: dict[str, Any] = {
     },
     "notify": {"url": TEXT, "format": _one_of("json", "text")},
     "hosts": {ANY_KEY: HOSTS},
-    "findings": {
-        **{name: {"enabled": SWITCH} for name in (*RULES, *ALWAYS_SHOWN)},
-        **{name: {"enabled": SWITCH, "after_seconds": _seconds(0)} for name in RULES if RULES[name].after_seconds},
-    },
 }
+
+
+def _shape() -> dict[str, Any]:
+    from gputop.findings.diagnosis import RULES  # with no file, the rules are loaded while the driver is asked
+
+    switches = {name: {"enabled": SWITCH} for name in (*RULES, *ALWAYS_SHOWN)}
+    waits = {name: {"enabled": SWITCH, "after_seconds": _seconds(0)} for name in RULES if RULES[name].after_seconds}
+    return FIXED_SHAPE | {"findings": switches | waits}
 
 
 def load_config() -> Config:
@@ -111,7 +115,7 @@ def load_config() -> Config:
 
 def parse_config(content: bytes) -> Config:
     settings = _toml(content)
-    _check(settings, SHAPE, "")
+    _check(settings, _shape(), "")
     findings = settings.get("findings", {})
     waits = {name: table["after_seconds"] for name, table in findings.items() if "after_seconds" in table}
     disabled = frozenset(name for name, table in findings.items() if table.get("enabled") is False)
@@ -183,7 +187,7 @@ def _nearest(name: str) -> str:
         typed, meant = (key.rpartition(".")[2].lower() for key in (name, valid))
         return 2 * SequenceMatcher(None, typed, meant).ratio() + SequenceMatcher(None, name, valid).ratio()
 
-    return max(_keys(SHAPE, ""), key=likeness)
+    return max(_keys(_shape(), ""), key=likeness)
 
 
 def _keys(shape: Mapping[str, Any], prefix: str) -> list[str]:

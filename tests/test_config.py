@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from gputop.base.errors import UsageError
 from gputop.config import LARGEST_FILE, parse_config
-from gputop.findings import RULES
+from gputop.findings.diagnosis import RULES
 
 TEXT = """# café
 [dashboard]

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gputop.findings import RULES
+from gputop.findings.diagnosis import RULES
 from gputop.findings.rule import Limits
 from gputop.monitor import HostMonitor
 from gputop.sources import Sample

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from gputop.base.patterns import lazy_pattern
 from gputop.base.secrets import masked
 from gputop.base.text import clip
 
@@ -14,14 +15,14 @@ LAUNCHERS = frozenset({
 })  # fmt: skip
 LONGEST_NAME = 128
 
-_SHELL = re.compile(r"-?(?:r?ba|da|a|z|k|mk|t?c|fi|ya|elvi|xon|pw)?sh(?:-?[\d.]{1,8})?|-?nu|busybox")
-_HOST_OF_JOBS = re.compile(
+_SHELL = lazy_pattern(r"-?(?:r?ba|da|a|z|k|mk|t?c|fi|ya|elvi|xon|pw)?sh(?:-?[\d.]{1,8})?|-?nu|busybox")
+_HOST_OF_JOBS = lazy_pattern(
     r"jupyter.*|notebook|slurm.*|s(?:run|batch|alloc)|pbs_mom|sge_shepherd.*|condor_.*|raylet|sshd.*|tmux.*|(?i:screen)"
     r"|systemd|init|(?:docker-|dumb-)init|tini|containerd-shim.*|conmon|supervisord|su|sudo|login|crond?|atd|node|code(?:-server)?"
 )
 
-_INTERPRETER = re.compile(r"(i?python|pypy)[\d.]*[a-z]?")
-_SPACED_PATH = re.compile(r"/[^ ]* [A-Z][^ /]*/[^ ]+")
+_INTERPRETER = lazy_pattern(r"(i?python|pypy)[\d.]*[a-z]?")
+_SPACED_PATH = lazy_pattern(r"/[^ ]* [A-Z][^ /]*/[^ ]+")
 _OPTIONS_WITH_A_VALUE = ("-W", "-X", "--check-hash-based-pycs")
 _RUN_OPTIONS_WITH_A_VALUE = ("-n", "--free", "--wait", "--notify", "--timeout")
 

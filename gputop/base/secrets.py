@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from gputop.base.patterns import lazy_pattern
+
 MASK = "***"
 
 _ALWAYS = ("password", "passwd", "passphrase", "secret", "apikey", "accesskey", "secretkey", "authorization")
@@ -22,18 +24,18 @@ _HARMLESS_BEFORE = {
     "auth": {"no", "use", "disable", "enable", "skip", "require"},
 }  # fmt: skip
 
-_HINT = re.compile(
+_HINT = lazy_pattern(
     r"token|key|pass|pw|pat\b|secret|cred|auth|cookie|notify|webhook|bearer|jwt|://|-u |user|"
     r"hf_|sk-|gh._|github_|glpat|xox|akia|asia|aiza|nvapi|wandb_v|eyj"
 )
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_PLAIN_NAME = re.compile(r"[+\w.-]{1,80}")
-_NAME = re.compile(r"""(?<![\w.-])([\w.-]{1,80})(?: ?= ?|\\?["'] ?: {0,4}|: ?(?!//)|(?<=\w) +(?![ -]))""")
-_VALUE = re.compile(r""""(?:[^"\\]|\\.){0,4096}"?|'[^']*'?|\[[^\]]*\]?|\S+""")
-_VALUE_IN_URL = re.compile(r"""[^\s"'&]+""")
-_NEXT_WORD = re.compile(r" +(\S+)")
-_NO_VALUE = re.compile(r"[-;|&<>]|\d>|[+\w.-]{1,80}=[^=]|.*\.(?:py|sh|ya?ml|json|toml|csv|txt|pt|ckpt)$")
-_RANDOM = re.compile(r"(?=[\w+=-]{0,60}\d)[\w+=-]{0,60}[A-Za-z0-9]{14}")
+_WORD = lazy_pattern(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_PLAIN_NAME = lazy_pattern(r"[+\w.-]{1,80}")
+_NAME = lazy_pattern(r"""(?<![\w.-])([\w.-]{1,80})(?: ?= ?|\\?["'] ?: {0,4}|: ?(?!//)|(?<=\w) +(?![ -]))""")
+_VALUE = lazy_pattern(r""""(?:[^"\\]|\\.){0,4096}"?|'[^']*'?|\[[^\]]*\]?|\S+""")
+_VALUE_IN_URL = lazy_pattern(r"""[^\s"'&]+""")
+_NEXT_WORD = lazy_pattern(r" +(\S+)")
+_NO_VALUE = lazy_pattern(r"[-;|&<>]|\d>|[+\w.-]{1,80}=[^=]|.*\.(?:py|sh|ya?ml|json|toml|csv|txt|pt|ckpt)$")
+_RANDOM = lazy_pattern(r"(?=[\w+=-]{0,60}\d)[\w+=-]{0,60}[A-Za-z0-9]{14}")
 _SHAPES = (
     r"(?P<user>://(?!(?:[\w-]{1,63}\.[\w.-]{1,200}|localhost):\d{1,5}[/?])[^/\s:\[]{0,256}:)(?:(?!://)\S){1,512}(?=@)",
     r"(?P<scheme>://)[\w-]{20,256}(?=@)",

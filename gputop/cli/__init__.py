@@ -1,12 +1,13 @@
 """The `gputop` command. It parses first, and then imports only what the command needs."""
 
-import atexit
 import gc
 import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
+from typing import NoReturn
 
 from gputop.base.errors import NoDriver, NotEnoughGpus, StoreError, UsageError
 from gputop.cli import status
@@ -14,9 +15,17 @@ from gputop.cli.arguments import is_for_smi, needs_the_driver, parse
 from gputop.cli.combinations import idle_options
 
 
+def console() -> NoReturn:
+    """The command itself. Python's own way out would first take every module apart, which takes time."""
+    exit_status = main()
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with suppress(OSError, ValueError):
+            stream.flush()
+    os._exit(exit_status)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(10_000)  # imports make many objects and no garbage
-    atexit.register(gc.freeze)  # nor is there need for a last collection
     arguments = sys.argv[1:] if argv is None else argv
     if is_for_smi(arguments) or os.path.basename(sys.argv[0]) == "nvidia-smi":
         from gputop import smi

@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from gputop.cli import status
 from gputop.cli.combinations import opens_dashboard
@@ -13,7 +14,9 @@ from gputop.cli.sources import open_monitor
 from gputop.collect.plan import Plan
 from gputop.config import Config
 from gputop.model.filters import Filters
-from gputop.monitor import Monitor, Observation
+
+if TYPE_CHECKING:
+    from gputop.monitor import Monitor, Observation
 
 
 def run(options: Namespace, config: Config) -> int:
@@ -32,7 +35,7 @@ def run(options: Namespace, config: Config) -> int:
         )
 
 
-def _print(monitor: Monitor, rounds: Iterable[Sequence[Observation]], filters: Filters, options: Namespace) -> int:
+def _print(monitor: "Monitor", rounds: Iterable[Sequence["Observation"]], filters: Filters, options: Namespace) -> int:
     """A stream that begins with no GPU ends at once, unless it is a recording, which may have some later."""
     has_gpus = False
     for number, observations in enumerate(rounds):
@@ -46,7 +49,7 @@ def _print(monitor: Monitor, rounds: Iterable[Sequence[Observation]], filters: F
     return status.OK if has_gpus else status.NO_SNAPSHOT
 
 
-def _text(monitor: Monitor, observations: Sequence[Observation], options: Namespace) -> str:
+def _text(monitor: "Monitor", observations: Sequence["Observation"], options: Namespace) -> str:
     if options.json:
         from gputop.formats.to_json import json_text
 

@@ -5,6 +5,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from gputop.base.errors import StoreError
 from gputop.cli import status
@@ -12,18 +13,23 @@ from gputop.cli.arguments import is_this_machine
 from gputop.collect.plan import Plan
 from gputop.config import Config
 from gputop.model import Snapshot
-from gputop.monitor import Monitor
 from gputop.sources import Source
-from gputop.store.handover import history_of_recorder
+
+if TYPE_CHECKING:
+    from gputop.monitor import Monitor
 
 Censor = Callable[[Snapshot], Snapshot]
 
 
 def open_monitor(
     options: Namespace, config: Config, plan: Plan, *, steady: bool = True, censor: Censor | None = None
-) -> Monitor:
+) -> "Monitor":
     """On this machine, it starts from what a running recorder knows."""
     source = open_source(options, config, plan, censor)
+    # These load while the source makes its first reading.
+    from gputop.monitor import Monitor
+    from gputop.store.handover import history_of_recorder
+
     known = history_of_recorder(options.store, config.store_path) if source.is_this_machine else None
     return Monitor(source, config.limits, options.interval or 1, steady=steady, known=known)
 
@@ -58,7 +64,9 @@ def open_source(options: Namespace, config: Config, plan: Plan, censor: Censor |
     from gputop.collect.sampler import Sampler
     from gputop.sources.live import Live
 
-    return Live(Sampler(options.timeout, plan), censor)
+    sampler = Sampler(options.timeout, plan)
+    sampler.get_a_head_start()
+    return Live(sampler, censor)
 
 
 def process_meant(options: Namespace) -> int | None:

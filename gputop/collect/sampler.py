@@ -38,6 +38,7 @@ class Sampler:
         self._plan = plan
         self._has_failed = start_driver().has_failed
         self._readers: list[GpuReader] = []
+        self._has_head_start = False
         self._processes = ProcessReader()
         self._mps_clients = ProcessReader()
         self._facts: dict[int, Facts] = {}
@@ -49,17 +50,21 @@ class Sampler:
         self._claims = ClaimReader()
         self._system = SystemReader()
 
+    def get_a_head_start(self) -> None:
+        """For a caller that has other things to do just before its first `sample`. It never waits."""
+        if (start := start_driver()).finished and not start.has_failed:
+            self._ask_gpus(start.result())
+            self._has_head_start = True
+
     def sample(self, wait_seconds: float) -> Snapshot:
         """A snapshot without findings. No step is waited for longer than `wait_seconds`.
 
         Raises `DriverError` if NVML does not start. The next call tries again.
         """
         driver = self._driver()
-        self._readers = self._readers or [
-            GpuReader(driver, n, self._timeout, self._plan) for n in range(driver.gpu_count)
-        ]
-        for reader in self._readers:
-            reader.begin()
+        if not self._has_head_start:
+            self._ask_gpus(driver)
+        self._has_head_start = False
         deadline = time.monotonic() + wait_seconds
         gpus = self._with_processes([reader.finish(deadline) for reader in self._readers], wait_seconds)
         bystanders = self._bystanders.find(gpus, self._tree, time.monotonic() + wait_seconds) if self._tree else ()
@@ -72,6 +77,12 @@ class Sampler:
             bystanders=bystanders,
         )
         return self._claims.add(snapshot, read_ledger() if self._plan.claims else (), time.monotonic() + wait_seconds)
+
+    def _ask_gpus(self, driver: Driver) -> None:
+        indices = range(driver.gpu_count)
+        self._readers = self._readers or [GpuReader(driver, index, self._timeout, self._plan) for index in indices]
+        for reader in self._readers:
+            reader.begin()
 
     def _driver(self) -> Driver:
         start, self._has_failed = start_driver(again=self._has_failed), False

@@ -2,10 +2,11 @@
 
 import re
 
+from gputop.base.patterns import lazy_pattern
 from gputop.findings.wording import step
 from gputop.model import Process, Snapshot
 
-RELEASE = re.compile(r"([0-9]{1,3})\.([0-9]{1,3})\.([0-9]{1,3})(?:\+\w{1,20})?")
+RELEASE = lazy_pattern(r"([0-9]{1,3})\.([0-9]{1,3})\.([0-9]{1,3})(?:\+\w{1,20})?")
 BLACKWELL = 10
 # From each release of PyTorch on, its builds, with the one that runs on the most cards first.
 PYTORCH_BUILDS = {

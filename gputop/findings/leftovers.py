@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from gputop.base.text import listed
 from gputop.base.units import mebibytes
-from gputop.findings.pools import Holding, about, holdings, sizes_text, where_held, whose
+from gputop.findings.pools import about, holdings_of, sizes_text, where_held, whose
 from gputop.findings.rule import Limits, rule
 from gputop.findings.wording import end_them, go_on, step, steps, who
 from gputop.history import History
@@ -19,7 +19,7 @@ NO_SUSPECT = "No process that you may look into has /dev/nvidia* open without be
 @rule("orphaned-memory", word="orphan", rounds=(3, 1))
 def orphaned_memory(snapshot: Snapshot, history: History, limits: Limits) -> Iterator[Finding]:
     """The driver frees a job's memory only when the last copy of its device files is closed."""
-    for held in holdings(snapshot, lambda holding: holding.process.ended):
+    for held in holdings_of(snapshot, lambda process: process.ended):
         dead, suspects = held[0].process, _suspects(snapshot)
         its_own = [suspect for suspect in suspects if _was_worker_of(suspect, dead)]
         yield Finding(
@@ -89,7 +89,7 @@ def _find_the_holder(suspects: Sequence[Process]) -> str:
 
 @rule("job-stopped", word="stopped", rounds=(2, 1))
 def job_stopped(snapshot: Snapshot, history: History, limits: Limits) -> Iterator[Finding]:
-    for held in holdings(snapshot, _is_suspended):
+    for held in holdings_of(snapshot, _is_suspended):
         stopped = list({holding.process.pid: holding.process for holding in held}.values())
         job = snapshot.job_of(stopped[0].pid)
         assert job
@@ -110,5 +110,5 @@ def job_stopped(snapshot: Snapshot, history: History, limits: Limits) -> Iterato
         )
 
 
-def _is_suspended(holding: Holding) -> bool:
-    return holding.process.is_stopped and holding.process.computes and holding.process.mps_role != "server"
+def _is_suspended(process: Process) -> bool:
+    return process.is_stopped and process.computes and process.mps_role != "server"

@@ -55,6 +55,12 @@ def holdings(snapshot: Snapshot, where: Callable[[Holding], object], least_share
     return by_job(found, snapshot)
 
 
+def holdings_of(snapshot: Snapshot, whose: Callable[[Process], object]) -> list[list[Holding]]:
+    """The same for a condition on the process alone, which is quick to rule out."""
+    is_met = any(whose(process) for gpu in snapshot.gpus for process in gpu.processes or ())
+    return holdings(snapshot, lambda holding: whose(holding.process)) if is_met else []
+
+
 def by_job(held: Iterable[Holding], snapshot: Snapshot) -> list[list[Holding]]:
     groups: dict[tuple[int, ...], list[Holding]] = {}
     for holding in held:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gputop.history import History
 from gputop.model import Finding, Snapshot
 
-Check = Callable[[Snapshot, History, "Limits"], Iterable[Finding]]
+if TYPE_CHECKING:
+    from gputop.history import History
+
+Check = Callable[[Snapshot, "History", "Limits"], Iterable[Finding]]
 
 
 class Rule(NamedTuple):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from gputop.base.commands import is_python
+from gputop.base.patterns import lazy_pattern
 from gputop.base.units import GIB, MIB, mebibytes
 from gputop.findings.pools import Holding, about, each_text, holdings, sizes_text, where_held, whose
 from gputop.findings.rule import Limits, rule
@@ -17,12 +18,12 @@ SLACK = 192 * MIB  # rounding, and what a neighbour has given back since
 KERNELS = 512 * MIB  # loaded after the claim, out of the headroom
 HEAD_START = timedelta(seconds=2)  # TensorFlow takes longer than this to reach the GPU
 GROWTH = "TF_FORCE_GPU_ALLOW_GROWTH"
-LIMITING_OPTION = re.compile(
+LIMITING_OPTION = lazy_pattern(
     r"(?<!\S)--[\w-]*(?:(?:gpu|mem|memory)[_-]frac(?:tion)?|gpu[_-]mem(?:ory)?[_-]limit)"
     r"[= ](?!(?:[01]|[01]\.0*)(?: |$))"
     r"|(?<!\S)--(?!no)[\w-]*(?:allow|memory)[_-]growth(?![= ](?i:false|0))"
 )
-OTHER_FRAMEWORK = re.compile(r"torch|jax|flax|vllm|sglang|deepspeed|accelerate|lightning|llama", re.IGNORECASE)
+OTHER_FRAMEWORK = lazy_pattern(r"torch|jax|flax|vllm|sglang|deepspeed|accelerate|lightning|llama", re.IGNORECASE)
 
 TF1_FIX = (
     "config = tf.ConfigProto()",

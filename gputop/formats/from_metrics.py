@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime, timezone
 from typing import Any, get_args
 
-from gputop.findings import SEVERITIES, diagnose
+from gputop.findings.diagnosis import SEVERITIES, diagnose
 from gputop.findings.rule import Limits
 from gputop.findings.source import unreadable
 from gputop.findings.wording import gpus_text, quoted, step, who

@@ -13,7 +13,7 @@ SLACK_SECONDS = 1
 SAMPLES_PER_STEP = 4  # a chart that scrolled with every second would be sent anew with every second
 SETTLING_SECONDS = 3  # a GPU's memory and its list of processes are not read at the same instant
 RECENT_SECONDS = 12
-MOST_DEPARTED = 64
+MOST_DEPARTED, CROWD = 64, 100
 NO_GPU_TRACK, NO_PROCESS_TRACK = GpuTrack(), ProcessTrack()
 
 
@@ -36,6 +36,11 @@ class History(NamedTuple):
     @property
     def step_seconds(self) -> float:
         return max(SAMPLES_PER_STEP * min(self.interval, 1), self.interval)
+
+    @property
+    def crowding(self) -> float:
+        """From 1 to 3. With hundreds of processes, fewer snapshots are kept and verdicts come less often."""
+        return min(max(len(self.processes) / CROWD, 1), 3)
 
     def of_gpu(self, gpu: Gpu) -> GpuTrack:
         return self.gpus.get(gpu.index, NO_GPU_TRACK)
@@ -128,7 +133,7 @@ class History(NamedTuple):
         """At a quick pace, each snapshot takes the place of the one before until a second has passed."""
         start = now - max(RECENT_SECONDS, 3.5 * self.interval)
         kept = [each for each in self.recent if each.time.timestamp() >= start]
-        is_crowded = len(kept) > 1 and (kept[-1].time - kept[-2].time).total_seconds() < 0.8
+        is_crowded = len(kept) > 1 and (kept[-1].time - kept[-2].time).total_seconds() < 0.8 * self.crowding
         return *(kept[:-1] if is_crowded else kept), snapshot
 
     def with_findings_of(self, snapshot: Snapshot) -> "History":

@@ -67,8 +67,8 @@ class Place(NamedTuple):
     @property
     def processes(self) -> tuple[Process, ...]:
         """Those that use its memory."""
-        uuids = self.mig_uuids
-        return tuple(p for p in self.gpu.processes or () if not self.mig or p.mig_uuid in uuids)
+        everyone, uuids = self.gpu.processes or (), self.mig_uuids
+        return tuple(process for process in everyone if process.mig_uuid in uuids) if self.mig else everyone
 
     @property
     def claims(self) -> list[Claimant]:

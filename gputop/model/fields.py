@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from gputop.base.units import MIB, duration_text, energy_text, mebibytes
+from gputop.model.record import Record
 
 IMPOSSIBLE = "impossible-reading"
 
@@ -82,7 +83,7 @@ def declared(model: type) -> dict[str, Field]:
     return {each.name: each.metadata["field"]._replace(name=each.name) for each in attributes}
 
 
-class Readings:
+class Readings(Record):
     """A record that holds no impossible number, whatever its source. Drivers do send 4,294,967,295 %."""
 
     def __post_init__(self) -> None:

@@ -1,7 +1,7 @@
 """A GPU, and each of its readings."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, NamedTuple
 
 from gputop.model.fields import (
@@ -23,6 +23,7 @@ from gputop.model.fields import (
     reading,
 )
 from gputop.model.process import Process
+from gputop.model.record import Record
 
 NOT_IN_SOURCE = "not-in-source"
 GENERATIONS = {
@@ -33,8 +34,7 @@ GENERATIONS = {
 GpuState = Literal["ok", "lost", "unresponsive"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Claimant:
+class Claimant(Record):
     """Who holds a GPU through gputop. `memory_bytes` is None for the whole, and `taken_bytes` is in use so far."""
 
     pid: int
@@ -57,7 +57,6 @@ class Traffic(NamedTuple):
 # A declaration reads best on one line.
 # ruff: noqa: E501
 # fmt: off
-@dataclass(frozen=True, kw_only=True)
 class MigDevice(Readings):
     """A part of a GPU. Its processes are in the parent's list."""
 
@@ -71,7 +70,6 @@ class MigDevice(Readings):
     memory_free_bytes: int | None = reading("Memory free", BYTES, "What a new job could have there.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class Activity(Readings):
     """The performance counters of a whole card, over the last interval. Most cards have none."""
 
@@ -84,7 +82,6 @@ class Activity(Readings):
     dram_percent: float | None = reading("Memory bandwidth", PERCENT, "Share of the memory's bandwidth that was used.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class Gpu(Readings):
     """One card. `unavailable` gives the reason for each field that is None."""
 

@@ -54,7 +54,13 @@ def jobs_of(placements: Iterable[tuple[Gpu, Process]]) -> tuple[Job, ...]:
         members.sort(key=lambda process: _rank_order(process, launcher_pid))
         return Job(tuple(members), tuple(place for each in members for place in places[each.pid]), launcher_pid)
 
+    if not any(map(_may_have_siblings, processes.values())):  # the usual case, by a shorter way
+        return tuple(Job((processes[pid],), tuple(its_places)) for pid, its_places in places.items())
     return tuple(job(*group) for group in _groups(processes))
+
+
+def _may_have_siblings(process: Process) -> bool:
+    return bool(process.launcher_pid or process.slurm_job_id) or process.rank is not None
 
 
 def _groups(processes: Mapping[int, Process]) -> Iterator[tuple[list[Process], int | None]]:

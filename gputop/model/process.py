@@ -1,11 +1,12 @@
 """A process on a GPU."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime
 from typing import Literal, NamedTuple
 
 from gputop.model.fields import BYTES, CORE_PERCENT, COUNT, NUMBER, PERCENT, RATE, SECONDS, TEXT, Readings, reading
+from gputop.model.record import Record
 
 Context = Literal["compute", "graphics", "mps"]
 ThreadState = Literal["running", "sleeping", "disk", "stopped"]
@@ -25,8 +26,7 @@ SERVING_WORDS = (
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Software:
+class Software(Record):
     """What a process has loaded. The libraries and settings of another user's process are None."""
 
     frameworks: tuple[str, ...] = ()
@@ -40,7 +40,6 @@ class Software:
 # A declaration reads best on one line.
 # ruff: noqa: E501
 # fmt: off
-@dataclass(frozen=True, kw_only=True)
 class HostSide(Readings):
     """A process's own side of the work. Its workers are its descendants that are on no GPU themselves."""
 
@@ -63,7 +62,6 @@ class HostSide(Readings):
         return self.workers_cpu_percent / self.workers if self.workers and self.workers_cpu_percent is not None else None
 
 
-@dataclass(frozen=True, kw_only=True)
 class Process(Readings):
     """One process on one GPU. Only the driver's figures are known of a pid that cannot be seen from here."""
 
@@ -130,8 +128,7 @@ class Process(Readings):
         return (self.software and self.software.settings) or {}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Bystander:
+class Bystander(Record):
     """A process that computes on no GPU, but is busy in a framework or may hold memory that nothing explains."""
 
     process: Process

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
 from datetime import datetime, timezone
 from functools import cached_property
 from typing import Any, Literal
@@ -11,6 +10,7 @@ from gputop.model.fields import BYTES, COUNT, NUMBER, PERCENT, Readings, reading
 from gputop.model.gpu import Gpu
 from gputop.model.job import Job, jobs_of
 from gputop.model.process import Bystander, Process
+from gputop.model.record import Record
 
 SCHEMA = 1
 
@@ -18,8 +18,7 @@ Severity = Literal["info", "warning", "critical"]
 Confidence = Literal["certain", "likely", "possible"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Waiter:
+class Waiter(Record):
     """Who queues for GPUs through gputop. `uuids` are those that would suit."""
 
     pid: int
@@ -33,7 +32,6 @@ class Waiter:
     suspended: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
 class System(Readings):
     """The host's own load."""
 
@@ -44,8 +42,7 @@ class System(Readings):
     memory_used_bytes: int | None = reading("RAM used", BYTES, "Host memory that is not available to a new program.")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Finding:
+class Finding(Record):
     """Something worth knowing, and what to do about it. The indented lines of `fix` can be pasted.
 
     `pids` are all the processes that it concerns, and `pid` is the first of them.
@@ -70,8 +67,7 @@ class Finding:
         return self.id, self.pid or self.gpus
 
 
-@dataclass(frozen=True, kw_only=True)
-class Snapshot:
+class Snapshot(Record):
     """One host at one moment. If it has no GPUs, a finding says why."""
 
     schema: int = SCHEMA
@@ -119,7 +115,7 @@ def as_json(value: Any) -> Any:
     if isinstance(value, datetime):
         return value.isoformat(timespec="milliseconds")
     names, attributes = value.__dataclass_fields__, vars(value)
-    return attributes if len(attributes) == len(names) else {name: attributes[name] for name in names}  # less caches
+    return attributes if isinstance(value, Readings) else {name: attributes[name] for name in names}  # less caches
 
 
 def now() -> datetime:

@@ -1,8 +1,8 @@
 """What limits a job's speed."""
 
-from dataclasses import dataclass
 from typing import Literal
 
+from gputop.model.record import Record
 from gputop.model.snapshot import Confidence
 
 VerdictId = Literal[
@@ -11,8 +11,7 @@ VerdictId = Literal[
 ]  # fmt: skip
 
 
-@dataclass(frozen=True, kw_only=True)
-class Verdict:
+class Verdict(Record):
     """`speedup` is about how many times faster the job would run with that limit gone, if that can be told."""
 
     id: VerdictId

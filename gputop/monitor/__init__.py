@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from gputop.findings import diagnose
+from gputop.findings.diagnosis import diagnose
 from gputop.findings.rule import Limits
 from gputop.findings.speed.lasting import with_verdicts
 from gputop.findings.trends import SLICES, memory_growth

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 
 from gputop.base.text import counted, listed
-from gputop.findings import RULES
 from gputop.findings.cpu_fallback import blind_spot
+from gputop.findings.diagnosis import RULES
 from gputop.findings.placement import Placement
 from gputop.findings.rule import Limits
 from gputop.findings.wording import gpus_text

@@ -81,7 +81,7 @@ def _mig_listing(device: Device) -> tuple[Listing, dict[str | None, tuple[int | 
 
 
 def _row(pid: int, listed: Listed, instance_ids: tuple[int | None, int | None] | None) -> Values:
-    from gputop.collect.proc.processes import program_of  # an idle machine has no use for /proc
+    from gputop.collect.proc.programs import program_of  # an idle machine has no use for /proc
 
     name = program_of(pid)
     gpu_instance, compute_instance = instance_ids or (None, None)

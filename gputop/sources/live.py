@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from gputop.base.errors import DriverError
 from gputop.collect.sampler import Sampler, blank_snapshot
-from gputop.findings.driver import explain_driver_error
 from gputop.model import Snapshot
 from gputop.sources import Sample, Source
 
@@ -22,4 +21,6 @@ class Live(Source):
         try:
             return [Sample(self._censor(self._sampler.sample(wait_seconds)))]
         except DriverError as error:
+            from gputop.findings.driver import explain_driver_error
+
             return [Sample(replace(blank_snapshot(), findings=(explain_driver_error(error),)), diagnosed=True)]

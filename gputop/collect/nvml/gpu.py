@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from copy import copy
 from typing import Any
 
 from gputop.collect.nvml.activity import NEEDS_TWO, Counters, Links
@@ -25,14 +25,14 @@ LINK_SECONDS = 0.15
 SHORTEST_SAMPLE_WINDOW = 1.0  # a shorter one often holds no sample of a busy process
 
 
-@dataclass
 class Reading:
     """The driver's side of a `Gpu`. `sm_percent` leaves out idle pids, and is None if it cannot be had."""
 
-    values: dict[str, Any]
-    reasons: dict[str, str] = field(default_factory=dict)
-    listed: dict[int, Listed] | None = None
-    sm_percent: dict[int, int] | None = None
+    def __init__(self, values: dict[str, Any], reasons: dict[str, str]) -> None:
+        self.values = values
+        self.reasons = reasons
+        self.listed: dict[int, Listed] | None = None
+        self.sm_percent: dict[int, int] | None = None
 
     def add(self, name: str, read: Callable[[], Any]) -> None:
         try:
@@ -78,8 +78,9 @@ class GpuReader:
             return self._blank("unresponsive", "unresponsive")
         if self._last is None or self._last.finished is None:
             return self._blank("ok", "pending")
-        last, age = self._last.result(), round(time.monotonic() - self._last.finished, 1)
-        return replace(last, values={**last.values, "reading_age_seconds": max(age, 0.1)})
+        last, age = copy(self._last.result()), round(time.monotonic() - self._last.finished, 1)
+        last.values = {**last.values, "reading_age_seconds": max(age, 0.1)}
+        return last
 
     def _blank(self, state: GpuState, reason: str) -> Reading:
         known = self._fixed | ({"recovery_action": "reset"} if reason == RESET_REQUIRED else {})

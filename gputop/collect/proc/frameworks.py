@@ -54,6 +54,10 @@ class Inspection:
             settings=settings,
         )
 
+    def is_stranger(self) -> bool:
+        """A host pid can happen to be some other process's in a container."""
+        return self._pid == os.getpid() or not self.may_use_a_gpu()
+
     def may_use_a_gpu(self) -> bool:
         if not self._maps:
             return self._has_thread("cuda")

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from time import monotonic
 from typing import Any, NamedTuple
 
 from gputop.collect.proc import procfs
@@ -13,6 +14,7 @@ from gputop.collect.proc.tree import ProcessTree
 from gputop.model import HostSide
 
 FLAT_OUT_CORES = 0.8
+QUOTA_SECONDS = 25
 UNEXPLAINED_SHARE, UNEXPLAINED_SECONDS = 0.1, 2.5 / TICKS_PER_SECOND
 
 
@@ -65,6 +67,7 @@ class _Meter:
         self._before: tuple[float, Totals, Mapping[int, Stat]] | None = None
         self._threads: dict[tuple[int, int], _Threads] = {}
         self._waited_seconds = 0.0
+        self._quota: tuple[float | None, float] = None, 0
 
     def renew(self, stat: Stat, workers: Mapping[int, Stat], quotas: CpuQuotas, time: float | None) -> None:
         """With no `time`, there are no rates."""
@@ -74,9 +77,14 @@ class _Meter:
             workers=len(workers),
             workers_on_disk=sum(worker.thread_state == "disk" for worker in workers.values()),
             cpus_allowed=_cpus_allowed(self._pid),
-            cpu_quota=quotas.of(self._pid),
+            cpu_quota=self._cpu_quota(quotas),
             **({} if time is None else self._rates(stat, workers, time)),
         )
+
+    def _cpu_quota(self, quotas: CpuQuotas) -> float | None:
+        if monotonic() >= self._quota[1]:
+            self._quota = quotas.of(self._pid), monotonic() + QUOTA_SECONDS
+        return self._quota[0]
 
     def _rates(self, stat: Stat, workers: Mapping[int, Stat], time: float) -> dict[str, Any]:
         totals = self._totals(stat, workers)
@@ -96,18 +104,25 @@ class _Meter:
 
     def _totals(self, stat: Stat, workers: Mapping[int, Stat]) -> Totals:
         """The counts of a worker that has ended pass to its parent, so workers that come and go lose nothing."""
-        main_thread = procfs.stat(self._pid, thread=self._pid) if stat.threads > 1 else stat
         worker_ticks = stat.reaped_ticks + sum(each.cpu_ticks + each.reaped_ticks for each in workers.values())
         waited = self._waited({self._pid: stat, **workers})
+        main_seconds = self._main_thread_seconds(stat)
         read, written = _storage_bytes(self._pid, workers)
         return Totals(
-            main_thread_percent=main_thread and 100 * main_thread.cpu_ticks / TICKS_PER_SECOND,
+            main_thread_percent=main_seconds and 100 * main_seconds,
             main_thread_wakeups_per_second=procfs.number(procfs.read(self._pid, "status"), b"voluntary_ctxt_switches"),
             workers_cpu_percent=100 * worker_ticks / TICKS_PER_SECOND,
             cpu_wait_percent=None if waited is None else 100 * waited,
             read_bytes_per_second=read,
             written_bytes_per_second=written,
         )
+
+    def _main_thread_seconds(self, stat: Stat) -> float | None:
+        """The scheduler's figure has been read with those of the other threads, if the kernel has one."""
+        if threads := self._threads.get((self._pid, stat.start_ticks)):
+            return threads.main_run_seconds
+        main_thread = procfs.stat(self._pid, thread=self._pid)
+        return main_thread and main_thread.cpu_ticks / TICKS_PER_SECOND
 
     def _waited(self, family: Mapping[int, Stat]) -> float | None:
         if not procfs.has_schedstat():
@@ -126,7 +141,11 @@ class _Threads:
         self._pid = pid
         self._ticks: int | None = None
         self._times: dict[int, tuple[float, float]] = {}
-        self._active: list[int] = []
+        self._active = [pid]
+
+    @property
+    def main_run_seconds(self) -> float | None:
+        return self._times[self._pid][0] if self._pid in self._times else None
 
     def newly_waited(self, stat: Stat) -> float:
         """Seconds without a core since the last call, over all its threads."""
@@ -138,7 +157,7 @@ class _Threads:
             times = self._read(procfs.thread_ids(self._pid) if stat.threads > 1 else [self._pid])
         waited = self._gain(times, 1)
         changed = [thread for thread in times if times[thread] != self._times.get(thread)]
-        self._active = [self._pid] if used is None else changed
+        self._active = [self._pid] if used is None else list({self._pid, *changed})
         self._times = self._times | times if is_explained else times
         return waited
 

@@ -141,19 +141,6 @@ def details_of(process: Process) -> ProcessDetails | None:
     return ProcessDetails(command, directory, tuple(ancestors))
 
 
-def program_of(pid: int) -> str | None:
-    """The first word of the command, as it was started, of a pid that the driver lists."""
-    arguments = procfs.arguments(pid)
-    if not arguments or (procfs.in_container() and _is_stranger(pid, Inspection(pid, ""))):
-        return None
-    return clip(masked(arguments[:1]), LONGEST_COMMAND)
-
-
-def _is_stranger(pid: int, inspection: Inspection) -> bool:
-    """A host pid can happen to be some other process's in a container."""
-    return pid == os.getpid() or not inspection.may_use_a_gpu()
-
-
 def _inspect(processes: list[KnownProcess], deadline: float) -> None:
     """On other threads: reading the maps or arguments of a process that is stuck in the driver blocks."""
     queue = deque(processes)
@@ -186,7 +173,7 @@ def _lasting_facts(pid: int, stat: Stat, is_doubtful: bool) -> Facts:
     arguments = procfs.arguments(pid) or [stat.comm]
     name = commands.safe_name(arguments) or commands.safe_name([stat.comm])
     inspection = Inspection(pid, name)
-    if is_doubtful and _is_stranger(pid, inspection):
+    if is_doubtful and inspection.is_stranger():
         return {}
     software = inspection.software()
     return {

@@ -19,7 +19,7 @@ FAST_TO_CHANGE = ("stopped", "unknown")
 def with_verdicts(history: History) -> History:
     """Judges the jobs of its last snapshot, if that is due."""
     now, recent = history.time or 0, history.recent
-    pause = max(RENEW_SECONDS, FEWEST_NEW_SNAPSHOTS * history.interval)
+    pause = max(RENEW_SECONDS * history.crowding, FEWEST_NEW_SNAPSHOTS * history.interval)
     if not recent or now - recent[0].time.timestamp() < FIRST_SECONDS or now - history.judged_at < pause:
         return history
     try:
@@ -54,7 +54,7 @@ def _steadied(held: Held | None, verdict: Verdict, now: float) -> Held:
 
 @rule("slow-job", after_seconds=120, needs_watching=True)
 def slow_job(snapshot: Snapshot, history: History, limits: Limits) -> Iterator[Finding]:
-    for job in snapshot.jobs if history.verdicts else ():
+    for job in snapshot.jobs if _is_anyone(history, SLOW) else ():
         held = history.held(job)
         if not held or held.verdict.id not in SLOW or held.verdict.confidence == "possible":
             continue
@@ -64,10 +64,14 @@ def slow_job(snapshot: Snapshot, history: History, limits: Limits) -> Iterator[F
 
 @rule("stuck-job", word="stuck", after_seconds=300, needs_watching=True)
 def stuck_job(snapshot: Snapshot, history: History, limits: Limits) -> Iterator[Finding]:
-    for job in snapshot.jobs if history.verdicts else ():
+    for job in snapshot.jobs if _is_anyone(history, ("stuck",)) else ():
         held = history.held(job)
         if held and held.verdict.id == "stuck" and _seconds(held, history) >= limits.wait_of(stuck_job):
             yield _finding(stuck_job.id, held, history)
+
+
+def _is_anyone(history: History, ids: tuple[str, ...]) -> bool:
+    return any(held.verdict.id in ids for held in history.verdicts.values())
 
 
 def _seconds(held: Held, history: History) -> float:

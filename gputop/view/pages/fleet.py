@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gputop.base import text
 from gputop.base.units import duration_text, percent_of
-from gputop.findings import SEVERITIES
+from gputop.findings.diagnosis import SEVERITIES
 from gputop.model import Finding, Snapshot
 from gputop.model.availability import is_occupant, looks_free, places_of
 from gputop.monitor import Observation

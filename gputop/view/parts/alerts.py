@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from gputop.findings import SEVERITIES
+from gputop.findings.diagnosis import SEVERITIES
 from gputop.findings.wording import fix_parts
 from gputop.model import Finding, Snapshot
 from gputop.view.draw.ink import SEVERITY_INKS, Line, fit, gap, paragraph, spread, width

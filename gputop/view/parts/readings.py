@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gputop.base.units import MIB, duration_text, percent_of
-from gputop.findings import RULES
+from gputop.findings.diagnosis import RULES
 from gputop.history.tracks import GpuTrack
 from gputop.model import NOT_IN_SOURCE, Finding, Gpu, MigDevice, Process
 from gputop.model.availability import Place, looks_free

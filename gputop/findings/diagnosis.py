@@ -1,0 +1,59 @@
+"""All the rules, run together."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from gputop.base.log import log_failure
+from gputop.findings import cpu_fallback, crowding, health, leftovers, mps, reservations, tensorflow, trends
+from gputop.findings.rule import Limits
+from gputop.findings.speed import lasting
+from gputop.history import History
+from gputop.model import Finding, Snapshot
+
+# Among findings of one severity, this is also their order.
+RULES = {
+    rule.id: rule
+    for rule in (
+        health.gpu_lost,
+        health.gpu_unresponsive,
+        health.hardware_error,
+        tensorflow.tf_memory_hog,
+        cpu_fallback.cpu_fallback,
+        lasting.stuck_job,
+        leftovers.orphaned_memory,
+        leftovers.job_stopped,
+        crowding.no_headroom,
+        trends.memory_growth,
+        health.throttling,
+        mps.mps_pre_volta,
+        trends.idle_holder,
+        leftovers.unattributed_memory,
+        crowding.stray_context,
+        lasting.slow_job,
+        reservations.framework_reservation,
+    )
+}
+SEVERITIES = ("critical", "warning", "info")
+
+
+class Diagnosis(NamedTuple):
+    findings: tuple[Finding, ...]
+    failed_rules: tuple[str, ...] = ()
+
+
+def diagnose(snapshot: Snapshot, history: History, limits: Limits) -> Diagnosis:
+    """`history` includes the snapshot. A rule that fails costs only its own findings."""
+    findings: list[Finding] = []
+    failed = []
+    for rule in (rule for rule in RULES.values() if rule.id not in limits.disabled):
+        try:
+            findings += rule.check(snapshot, history, limits)
+        except Exception:
+            log_failure(f"the rule {rule.id}")
+            failed.append(rule.id)
+    return Diagnosis(worst_first(findings), tuple(failed))
+
+
+def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    ids = list(RULES)
+    return tuple(sorted(findings, key=lambda f: (SEVERITIES.index(f.severity), ids.index(f.id), f.gpus, f.pid or 0)))
