@@ -1,6 +1,8 @@
 """The parts of the benchmark. A part is a function from the options to rows of the table."""
 
 import statistics
+import sys
+from functools import partial
 
 from benchmarks import measures, scenes, store
 from benchmarks.cluster import running_cluster
@@ -8,9 +10,12 @@ from benchmarks.replay import demo_lines, peak_mib_of_playing, seconds_to_first_
 from benchmarks.report import Row, compared
 from benchmarks.soak import run_soak
 from benchmarks.sweep import sweep_rows
-from tests.support.machine import GPUTOP
+from tests.support.machine import GPUTOP, gputop_after
 
 PARTS = {}
+# The kernel refuses this request as one before 6.11 refuses the true one.
+WITHOUT_PROCMAP_QUERY = gputop_after("from gputop.collect.proc import libraries\nlibraries.PROCMAP_QUERY = 0xC06866FF")
+LEAST_PROGRAM = "import pynvml as n; n.nvmlInit(); print(n.nvmlDeviceGetName(n.nvmlDeviceGetHandleByIndex(0)))"
 AGAINST_NVITOP = {"snapshot", "first-data", "running", "crowd"}
 
 
@@ -42,6 +47,8 @@ def running(options):
 def crowd(options):
     with scenes.crowd() as scene:
         yield compared("Crowd: one snapshot", "{:.3f} s", *snapshot_seconds(scene, options))
+        old_kernel = snapshot_seconds(scene, options, WITHOUT_PROCMAP_QUERY)
+        yield compared("Crowd: one snapshot, without PROCMAP_QUERY", "{:.3f} s", *old_kernel)
         yield from running_rows("Crowd", scene, options)
 
 
@@ -68,10 +75,18 @@ def month(options):
 
 
 @part
-def query(options):
-    with scenes.server() as scene:
-        arguments = ["--query-gpu=index,name,memory.used,utilization.gpu,power.draw", "--format=csv"]
-        yield against_a_snapshot("`--query-gpu` of five fields", scene, arguments, options, shows="H100")
+def small(options):
+    query = [GPUTOP.with_name("gputop-smi"), "--query-gpu=name,memory.free", "--format=csv"]
+    commands = {"A query": query, "A snapshot": [GPUTOP, "--once", "--json"], "`-c`": [GPUTOP, "-c"]}
+    with scenes.empty_machine() as machine:
+        *medians, least = measures.in_turns(
+            partial(measures.seconds_to_finish, shows="H100"),
+            scenes.Scene(machine, gpus=1, jobs_per_gpu=2),
+            [*commands.values(), [sys.executable, "-c", LEAST_PROGRAM]],
+            3 * options.runs,
+        )
+    for name, seconds in zip(commands, medians, strict=True):
+        yield compared(f"{name} of one GPU, against the least pynvml program", "{:.3f} s", seconds, least)
 
 
 @part
@@ -119,9 +134,8 @@ def dashboards(options):
     return [GPUTOP], [options.nvitop.resolve()]
 
 
-def snapshot_seconds(scene, options):
-    ours, theirs = dashboards(options)
-    commands = [*ours, "--once", "--json"], [*theirs, "-1"]
+def snapshot_seconds(scene, options, program=(GPUTOP,)):
+    commands = [*program, "--once", "--json"], [options.nvitop.resolve(), "-1"]
     return measures.in_turns(measures.seconds_to_finish, scene, commands, options.runs)
 
 

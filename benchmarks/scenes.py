@@ -10,7 +10,8 @@ from tests.support.machine import Machine
 from tests.support.nvml.devices import GIB
 
 JOB_NAME = "fit.py"  # short, since nvitop cuts commands
-MAPPINGS_PER_JOB = 3000
+MAPPINGS_PER_JOB, PYTORCH_EXECUTABLES, TENSORFLOW_EXECUTABLES = 3000, 58, 146
+SOME_LIBRARY = "scipy/linalg/_flapack.cpython-312-x86_64-linux-gnu.so"
 H100 = {
     "name": "NVIDIA H100 80GB HBM3",
     "compute_capability": (9, 0),
@@ -63,7 +64,8 @@ class Scene:
         gpu.delay("Energy", seconds=ENERGY_SECONDS)
         for number in range(jobs):
             job = self.machine.start_job(f"python {JOB_NAME} --seed {gpu.index * jobs + number}", libraries=PYTORCH)
-            job.load("scipy/linalg/_flapack.cpython-312-x86_64-linux-gnu.so", mappings=MAPPINGS_PER_JOB)
+            executable = TENSORFLOW_EXECUTABLES if number % 4 == 3 else PYTORCH_EXECUTABLES
+            job.load(SOME_LIBRARY, mappings=MAPPINGS_PER_JOB, executable=executable)
             gpu.attach(job, 64 * GIB // jobs)
 
 

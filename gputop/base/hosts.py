@@ -11,7 +11,7 @@ MOST_HOSTS = 512
 LONGEST_NAME, DEEPEST_LIST = 255, 8
 TOO_MANY = f"that is more than {MOST_HOSTS} hosts, each of which would take an ssh; for a cluster, use --prometheus"
 
-_ITEM = re.compile(r"(?:\[[^\[\]]*\]|[^,\s])+")
+_ITEM = re.compile(r"(?:\[[^\[\]]{0,1000}\]|[^,])+")
 _BRACKETS = re.compile(r"\[([^\[\]:]*)\]")  # with a colon, it is an IPv6 address
 _RANGE = re.compile(r"\s*([0-9]{1,9})(?:\s*-\s*([0-9]{1,9}))?\s*")
 # ssh passes the name on to a ProxyCommand's shell, so it must be harmless there too.
@@ -28,7 +28,7 @@ def expanded_hosts(texts: Iterable[str], lists: Mapping[str, Sequence[str]]) -> 
 
 
 def _hosts(texts: Iterable[str], lists: Mapping[str, Sequence[str]], within: tuple[str, ...]) -> Iterator[str]:
-    if not (items := [item for text in texts for item in _ITEM.findall(text)]):
+    if not (items := [item.strip() for text in texts for item in _ITEM.findall(text) if item.strip()]):
         raise UsageError(f"the list of hosts {f'@{within[-1]} ' if within else ''}is empty")
     for item in items:
         if len(item) > 4 * LONGEST_NAME or item.count("[") > DEEPEST_LIST:

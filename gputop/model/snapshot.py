@@ -115,7 +115,8 @@ def as_json(value: Any) -> Any:
     if isinstance(value, datetime):
         return value.isoformat(timespec="milliseconds")
     names, attributes = value.__dataclass_fields__, vars(value)
-    return attributes if isinstance(value, Readings) else {name: attributes[name] for name in names}  # less caches
+    is_plain = isinstance(value, Readings) and len(attributes) == len(names)  # one read from JSON may lack defaults
+    return attributes if is_plain else {name: getattr(value, name) for name in names}
 
 
 def now() -> datetime:

@@ -14,7 +14,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { SEGMENTS_PER_LIBRARY = 5 }; /* of which one is code */
 
 static volatile int busy;
 
@@ -34,12 +33,12 @@ static int start_thread(void *(*work)(void *), const char *name) {
 }
 
 /* Mappings of one and the same page are never merged, so each is a line of /proc/PID/maps. */
-static int map(const char *count_and_path) {
+static int map(const char *counts_and_path) {
     char *path;
-    long count = strtol(count_and_path, &path, 10);
+    long count = strtol(counts_and_path, &path, 10), executable = strtol(path, &path, 10);
     int file = open(path + 1, O_RDONLY);
     while (count--) {
-        int access = count % SEGMENTS_PER_LIBRARY ? PROT_READ : PROT_READ | PROT_EXEC;
+        int access = count < executable ? PROT_READ | PROT_EXEC : PROT_READ;
         if (mmap(NULL, 1, access, MAP_PRIVATE, file, 0) == MAP_FAILED) return 1;
     }
     return close(file);

@@ -55,12 +55,12 @@ class Job:
         self.pid = self._process.pid
         self._order("name", os.path.basename(argv[0]) or "job")
 
-    def load(self, *libraries, mappings=1):
+    def load(self, *libraries, mappings=1, executable=1):
         for library in libraries:
             path = self._site_packages / library
             path.parent.mkdir(parents=True, exist_ok=True)
             path.touch()
-            self._order("map", f"{mappings} {path}")
+            self._order("map", f"{mappings} {executable} {path}")
 
     def start_thread(self, name):
         self._order("thread", name[:15])

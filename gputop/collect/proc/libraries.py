@@ -2,6 +2,7 @@
 
 import ctypes
 import fcntl
+from collections.abc import Iterator
 from contextlib import suppress
 
 PROCMAP_QUERY = 0xC0686611
@@ -30,9 +31,17 @@ def loaded_files(pid: int) -> bytes:
                 # The short way is trusted where it finds CUDA. An emulator maps no library as executable.
                 if b"/libcuda.so" in (files := b"\n".join(_executable_files(maps.fileno()))):
                     return files
-            return maps.readall()
+            everything = maps.readall()
+            return files if b"/libcuda.so" in (files := b"\n".join(_executable_lines(everything))) else everything
     except OSError:
         return b""
+
+
+def _executable_lines(maps: bytes) -> Iterator[bytes]:
+    """One pass over a megabyte, in place of one for each library that is sought."""
+    end = 0
+    while (start := maps.find(b" r-xp ", end)) >= 0 and (end := maps.find(b"\n", start)) >= 0:
+        yield maps[start:end]
 
 
 def _executable_files(maps: int) -> list[bytes]:

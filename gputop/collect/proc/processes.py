@@ -22,7 +22,7 @@ from gputop.collect.task import Task
 from gputop.model import Process, ProcessDetails
 
 LONGEST_COMMAND = 8192
-MOST_INSPECTORS, STUCK_SECONDS = 16, 0.05
+MOST_INSPECTORS, PROCESSES_PER_INSPECTOR, STUCK_SECONDS = 16, 40, 0.05
 SOONEST_REVISIT, LATEST_REVISIT = 1.0, 60.0
 OUTLASTS_ITS_END = ("user", "uid", "name", "command", "framework", "start_time", "worker_pids")
 
@@ -154,7 +154,8 @@ def _inspect(processes: list[KnownProcess], deadline: float) -> None:
             known.inspecting = True
             known.inspect()
 
-    tasks: list[Task[None]] = []
+    # The kernel does most of the work, so a crowd is shared out among a few cores.
+    tasks = [Task(work) for _ in range(min(len(queue) // PROCESSES_PER_INSPECTOR, (os.cpu_count() or 1) - 1, 3))]
     waiting = len(queue)
     while queue and time.monotonic() < deadline:
         if len(queue) == waiting and len(tasks) < MOST_INSPECTORS:  # none is at work, or all are stuck

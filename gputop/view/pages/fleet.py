@@ -209,4 +209,6 @@ def _worst(row: HostRow, _: int) -> Line:
     if row.worst is None:
         return [] if row.places else [("connecting", "dim")]
     summary = row.worst.summary.removeprefix(f"{row.snapshot.host} could not be read: ")
+    if summary.startswith("ssh: connect to host "):  # the row names the host, and has little room
+        summary = summary.rpartition(": ")[2]
     return [*Alert(row.worst).label(), (summary[:1000], "plain")]
