@@ -12,9 +12,15 @@ from gputop.findings.rule import Limits
 from gputop.findings.source import unreadable
 from gputop.history import History
 from gputop.model.filters import Filters
-from gputop.monitor import Monitor, Observation
+from gputop.monitor import HostMonitor, Monitor, Observation
+from gputop.output.compact import compact_text
+from gputop.output.report import report_text
 from gputop.output.text import Style
+from gputop.output.why import verdicts_text
+from gputop.sources import Sample
 from gputop.sources.demo import Demo
+from gputop.store.accounts import jobs_in
+from gputop.store.bookkeeper import Bookkeeper
 from gputop.view.dashboard import Dashboard
 from gputop.view.draw.capabilities import Capabilities
 from gputop.view.state import DashboardState
@@ -27,7 +33,7 @@ SHOTS = {
     "details": (120, 36, ["enter"]),
     "gpu": (120, 36, ["4"]),
     "findings": (120, 36, ["a"]),
-    "fleet": (120, 10, []),
+    "fleet": (120, 24, []),
 }
 
 
@@ -35,6 +41,13 @@ def demo_after(seconds):
     clock = iter([START, *(START + second for second in range(seconds))])
     monitor = Monitor(Demo(lambda: next(clock)), Limits(), interval=1)
     return [monitor.observe(0) for _ in range(seconds)][-1]
+
+
+def demo_job(pid):
+    demo, monitor, books = Demo(lambda: START), HostMonitor(Limits(), 10), Bookkeeper()
+    for second in range(0, 1500, 10):
+        books.add(monitor.advance(Sample(demo.snapshot_at(second))))
+    return next(job for job in jobs_in([books.sheet()]) if pid in job.members)
 
 
 def fleet():
@@ -57,7 +70,16 @@ def main():
             dashboard.draw(columns, lines)
             dashboard.press(key)
         screen = Style(Capabilities(), columns, is_terminal=True).text(dashboard.draw(columns, lines))
-        picture(screen, columns).save(Path(__file__).with_name(f"{name}.png"), optimize=True)
+        save(name, screen, columns)
+    style, [observation] = Style(Capabilities(), 100, is_terminal=True), demo_after(SECONDS)
+    told = [verdict for verdict in observation.verdicts if verdict.id in ("input-bound", "stuck")]
+    save("why", f"$ gputop why\n{verdicts_text(told, None, style)}", style.width)
+    save("compact", f"$ gputop -c\n{compact_text([observation], style)}", style.width)
+    save("report", f"$ gputop jobs 27788\n{report_text(demo_job(27788), style, is_running=True)}", style.width)
+
+
+def save(name, screen, columns):
+    picture(screen, columns).save(Path(__file__).with_name(f"{name}.png"), optimize=True)
 
 
 if __name__ == "__main__":

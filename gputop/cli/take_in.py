@@ -3,17 +3,13 @@
 import time
 from argparse import Namespace
 from contextlib import ExitStack, closing
-from dataclasses import replace
-from functools import lru_cache
 
-from gputop.base.secrets import masked
 from gputop.base.text import counted
 from gputop.base.units import DAY
 from gputop.cli import status
 from gputop.cli.progress import Progress
 from gputop.config import Config
 from gputop.formats.recordings.reader import Recording
-from gputop.model import Process, Snapshot
 from gputop.monitor import HostMonitor
 from gputop.sources import Sample
 from gputop.store.folder import LONGEST_FILE_SECONDS, Store
@@ -34,7 +30,7 @@ def take_in(options: Namespace, config: Config, store: Store, retention: Retenti
                 hosts[snapshot.host] = HostMonitor(config.limits, interval=None), writer
             monitor, writer = hosts[snapshot.host]
             # Recorded findings may quote what a shared store must not hold, so there they are worked out afresh.
-            cleaned = _masked(public(snapshot) if is_shared else snapshot)
+            cleaned = public(snapshot) if is_shared else snapshot
             writer.add(monitor.advance(Sample(cleaned, diagnosed=document is not None and not is_shared)))
             oldest = min(oldest, snapshot.time.timestamp())
             progress.show(recording.share_read, f"{count:,} snapshots taken in")
@@ -47,22 +43,3 @@ def take_in(options: Namespace, config: Config, store: Store, retention: Retenti
     if oldest + LONGEST_FILE_SECONDS < time.time() - retention.keep_days * DAY:
         status.say(f"of what is over {retention.keep_days:g} days old, only jobs and usage are kept: see keep_days")
     return status.OK
-
-
-def _masked(snapshot: Snapshot) -> Snapshot:
-    """An older release knew fewer kinds of secret."""
-    everyone = [*(process for _, process in snapshot.placements()), *(each.process for each in snapshot.bystanders)]
-    if all(process.command is None or _clean(process.command) == process.command for process in everyone):
-        return snapshot
-
-    def clean(process: Process) -> Process:
-        return replace(process, command=process.command and _clean(process.command))
-
-    gpus = (replace(gpu, processes=gpu.processes and tuple(map(clean, gpu.processes))) for gpu in snapshot.gpus)
-    bystanders = (replace(each, process=clean(each.process)) for each in snapshot.bystanders)
-    return replace(snapshot, gpus=tuple(gpus), bystanders=tuple(bystanders))
-
-
-@lru_cache(maxsize=1024)
-def _clean(command: str) -> str:
-    return masked(command.split(" "))

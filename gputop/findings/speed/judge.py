@@ -24,7 +24,8 @@ def judge(job: Job, window: Window) -> Verdict:
         limit = limit.doubted(*doubts)
     shares = [effort.busy for effort in working or efforts if effort.is_own or not effort.others]
     busy = mean([share for share in shares if share is not None])
-    work = () if busy is None else (f"Its kernels run {busy:.0f}% of the time on {gpus_text(job.gpus)}.",)
+    at_work = sorted({effort.card.gpu.index for effort in working}) or job.gpus
+    work = () if busy is None else (f"Its kernels run {busy:.0f}% of the time on {gpus_text(at_work)}.",)
     return Verdict(
         id=limit.id,
         confidence="certain" if limit.id == "stopped" else "likely" if limit.is_sure else "possible",

@@ -22,7 +22,8 @@ HELP = {
         "q Ctrl-C": "Quit. Ctrl-Z suspends, and Ctrl-L draws the screen anew.",
     },
     "With several hosts": {
-        "Enter Tab": "Open the selected host, or all together. / filters them by name, model or finding.",
+        "Enter Tab": "Open the selected host, or all together. / filters them by name, model, user or finding.",
+        "WHO": "Each user, with the indices of the GPUs that they are on.",
         "FREE": "How many of its GPUs and MIG devices are free. UTIL and MEM are means over its GPUs.",
     },
     "In a replay": {
