@@ -1,11 +1,14 @@
 import json
-from dataclasses import fields
+from dataclasses import FrozenInstanceError, dataclass, fields, replace
 from importlib.resources import files
+from unittest.mock import ANY
+
+import pytest
 
 from gputop.formats.schema import json_schema
 from gputop.history import History
 from gputop.history.traces import GAP, TRACE_STEPS
-from gputop.model import Gpu
+from gputop.model import Gpu, Process
 from gputop.model.fields import declared
 from tests.support.models import gpu, observe, process, snapshot
 
@@ -32,3 +35,23 @@ def test_history_is_bounded_and_forgets_ended_jobs():
     for second in range(0, 10 * TRACE_STEPS * 4, 4):
         history = history.extended(snapshot(gpu(process(pid=second)), second=second))
     assert (len(history.gpus[0].memory), len(history.processes)) == (TRACE_STEPS, 1)
+
+
+def test_the_classes_behave_as_frozen_dataclasses():
+    @dataclass(frozen=True, kw_only=True)
+    class Tagged(Process):
+        tag: str = ""
+
+    process = Process(pid=1, sm_percent=5)
+    assert (Tagged(pid=1, tag="a").tag, process, hash(process)) == ("a", ANY, hash(replace(process)))
+    assert replace(process, pid=2) != process
+    with pytest.raises(FrozenInstanceError):
+        process.pid = 2
+    for wrong in {}, {"pid": 1, "colour": 2}:
+        with pytest.raises(TypeError):
+            Process(**wrong)
+
+
+def test_no_more_memory_is_used_than_there_is():
+    card = gpu(other_mib=99999)
+    assert (card.memory_used_bytes, card.unavailable["memory_used_bytes"]) == (None, "impossible-reading")

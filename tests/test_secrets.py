@@ -8,27 +8,12 @@ from hypothesis import strategies as st
 from gputop.base.secrets import MASK, masked
 
 SECRET = st.from_regex(r"Zq[A-Za-z0-9]{3}[&/+%:.]?Xw[A-Za-z0-9]{3,20}", fullmatch=True)
-NAMES = st.sampled_from(
-    [
-        "token",
-        "hf_token",
-        "api-key",
-        "wandbApiKey",
-        "db-password",
-        "client_secret",
-        "db-pass",
-        "authtoken",
-        "hf_key",
-        "image-registry-token",
-        "Session.key",
-        "gradio-auth",
-        "api_keys",
-        "PGPASSWORD",
-        "AWS_SECRET_ACCESS_KEY",
-        "ServerApp.token",
-        "db.password",
-    ]
-)
+NAMES = st.sampled_from([
+    "token", "hf_token", "api-key", "wandbApiKey", "db-password", "client_secret", "db-pass", "authtoken", "hf_key",
+    "image-registry-token", "Session.key", "gradio-auth", "api_keys", "PGPASSWORD", "AWS_SECRET_ACCESS_KEY", "dbpass",
+    "ServerApp.token", "db.password", "requirepass", "authkey", "SSHPASS", "privatekey", "pass-phrase",
+    "API_KEY_OPENAI",
+])  # fmt: skip
 WAYS = [
     lambda name, secret: [f"--{name}", secret],
     lambda name, secret: [f"--{name}={secret}"],
@@ -48,7 +33,9 @@ HARMLESS = st.lists(
         "--eos-token=</s>", "--token-file=/run/a", "--label-key=class_id", "--max_new_tokens 9", "--two-pass yes",
         "--no-auth", "--model hf_bert_base_uncased_long_name", "--name sk-learn-2026-baseline", "model.keys=q,k",
         "--signature serving_default", "--url http://example.org:80/a@b", "ssh://git@example.org:22/a.git", "-pass 1",
-        "-u 1000:1000", "--author ana", "--bypass=1", "--path /data/hooks/a",
+        "-u 1000:1000", "--author ana", "--bypass=1", "--path /data/hooks/a", "--low-pass 0.3", "--n-token 512",
+        "--use_auth_token True", "--tokens-per-pass 4", "--hf-model-key llama", "--out runs/hf_Llama3InstructFinetune",
+        "http://node1:8000/ckpt@v2", "--api-key-file a", "--monkey 1",
     ]),
     max_size=4,
 ).map(lambda options: " ".join(options).split())  # fmt: skip
@@ -90,6 +77,11 @@ def test_a_secret_is_known_by_its_shape(secret):
         (["sh", "-c", "PGPASSWORD=a psql -h db"], "sh -c PGPASSWORD=*** psql -h db"),
         (["a", "--token", "-x", "train.py", "lr=1"], "a --token *** train.py lr=1"),
         (["a", "--rare-key", "0123456789abcdef01"], "a --rare-key ***"),
+        (["a", "--api-key", "b", "meta-llama/Llama-3-8B"], "a --api-key *** meta-llama/Llama-3-8B"),
+        (["a", "--x-key", "wJalrXUtn/K7MDENG/bPxRfiCYaAbBcCdD"], "a --x-key ***"),
+        (["python", "-c", 'os.environ["HF_TOKEN"]="a"'], 'python -c os.environ["HF_TOKEN"]=***'),
+        (["a", "-H", "Cookie: a=b; session=c", "d"], "a -H Cookie: *** d"),
+        (["a", "--opts", "WANDB.API_KEY", "b"], "a --opts WANDB.API_KEY ***"),
         (["curl", "-u", "ana:pa55"], "curl -u ana:***"),
     ],
 )

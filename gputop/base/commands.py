@@ -24,6 +24,8 @@ _HOST_OF_JOBS = lazy_pattern(
 _INTERPRETER = lazy_pattern(r"(i?python|pypy)[\d.]*[a-z]?")
 _SPACED_PATH = lazy_pattern(r"/[^ ]* [A-Z][^ /]*/[^ ]+")
 _OPTIONS_WITH_A_VALUE = ("-W", "-X", "--check-hash-based-pycs")
+_WRAPPERS = ("env", "nohup", "nice", "time", "timeout", "taskset", "numactl", "uv", "poetry", "pixi", "conda")
+_READ_INDICES = ("deepspeed", "ds", "deepspeed.launcher.runner", "vllm")
 _RUN_OPTIONS_WITH_A_VALUE = ("-n", "--free", "--wait", "--notify", "--timeout")
 
 
@@ -73,7 +75,9 @@ def program_behind_run(arguments: Sequence[str]) -> Sequence[str]:
 
 def reads_indices(arguments: Sequence[str]) -> bool:
     """Whether it is plainly a program that takes CUDA_VISIBLE_DEVICES for whole numbers, in some of its versions."""
-    return job_name(arguments).partition(".entrypoints")[0] in ("deepspeed", "ds", "deepspeed.launcher.runner", "vllm")
+    is_wrapped = job_name(arguments) in _WRAPPERS
+    names = map(_base_name, arguments[:8]) if is_wrapped else [job_name(arguments)]
+    return any(name.partition(".entrypoints")[0] in _READ_INDICES for name in names)
 
 
 def is_python(command: str) -> bool:

@@ -13,7 +13,7 @@ YEARS = range(1971, 9000)
 
 def parse_moment(text: str, now: float) -> float:
     """A Unix time, from a time ago (`90m`), the last clock time past (`03:10`), or ISO 8601."""
-    words = text.strip()
+    words = re.sub(r"^(20\d\d)([01]\d)([0-3]\d)$", r"\1-\2-\3", text.strip())  # a date, and no number of seconds
     with suppress(UsageError):
         return now - parse_seconds(words.removesuffix("ago"))
     with suppress(ValueError):

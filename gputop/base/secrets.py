@@ -2,47 +2,62 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from gputop.base.patterns import lazy_pattern
 
 MASK = "***"
 
-_ALWAYS = ("password", "passwd", "passphrase", "secret", "apikey", "accesskey", "secretkey", "authorization")
+_ALWAYS = ("password", "passwd", "passphrase", "secret", "authorization")
 _LAST_WORDS = {"pwd", "pw", "credential", "credentials", "creds", "cookie", "notify", "webhook", "bearer", "jwt", "pat"}
+_PAIRS = {("webhook", "url"), ("pass", "phrase"), ("api", "key"), ("secret", "key")}
+_ABOUT_A_SECRET = {"file", "path", "dir", "env", "var", "name", "id", "type", "header", "length", "len", "dim", "size"}
 _IN_URLS = {"sig", "signature", "key", "code"}
 _SECRET_KEYS = {
     "api", "access", "secret", "private", "auth", "license", "account", "session", "master", "signing", "encryption",
     "client", "app", "subscription", "hf", "huggingface", "wandb", "openai", "anthropic", "aws", "comet", "ngc",
-    "admin",
+    "admin", "s3", "groq", "mistral", "gemini", "google", "azure", "cohere", "ssh", "deploy", "service",
 }  # fmt: skip
 _HARMLESS_BEFORE = {
     "token": {
         "eos", "bos", "pad", "unk", "sep", "cls", "mask", "stop", "start", "end", "special", "image", "video", "audio",
-        "max", "min", "num", "per", "no", "first", "last", "next", "placeholder", "initializer", "class", "instance",
+        "max", "min", "num", "n", "per", "no", "first", "last", "next", "placeholder", "initializer", "class",
+        "instance", "modifier",
     },
-    "pass": {"num", "n", "max", "one", "two", "single", "multi", "first", "second", "forward", "backward"},
+    "pass": {
+        "num", "n", "max", "per", "one", "two", "single", "multi", "first", "second", "forward", "backward", "low",
+        "high", "band", "by", "com", "sur",
+    },
     "auth": {"no", "use", "disable", "enable", "skip", "require"},
 }  # fmt: skip
+_SWITCHES = ("true", "false", "none", "null")
 
 _HINT = lazy_pattern(
     r"token|key|pass|pw|pat\b|secret|cred|auth|cookie|notify|webhook|bearer|jwt|://|-u |user|"
-    r"hf_|sk-|gh._|github_|glpat|xox|akia|asia|aiza|nvapi|wandb_v|eyj"
+    r"proxy|hf_|sk[-_]|gh._|github_|glpat|xox|akia|asia|aiza|nvapi|wandb_v|eyj"
 )
 _WORD = lazy_pattern(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_JOINED = lazy_pattern(r"(token|pass|keys?)$")  # as in `authtoken` and `dbpass`
 _PLAIN_NAME = lazy_pattern(r"[+\w.-]{1,80}")
-_NAME = lazy_pattern(r"""(?<![\w.-])([\w.-]{1,80})(?: ?= ?|\\?["'] ?: {0,4}|: ?(?!//)|(?<=\w) +(?![ -]))""")
-_VALUE = lazy_pattern(r""""(?:[^"\\]|\\.){0,4096}"?|'[^']*'?|\[[^\]]*\]?|\S+""")
+_NAME = lazy_pattern(r"""(?<![\w.-])([\w.-]{1,80})(?: ?= ?|\\?["'] ?: {0,4}|["']\] ?= ?|: ?(?!//)|(?<=\w) +(?![ -]))""")
+_VALUE = lazy_pattern(r""""(?:[^"\\]|\\.){0,4096}"?|'[^']*'?|\[[^\]]*\]?|\{[^}]*\}?|\S+""")
 _VALUE_IN_URL = lazy_pattern(r"""[^\s"'&]+""")
 _NEXT_WORD = lazy_pattern(r" +(\S+)")
-_NO_VALUE = lazy_pattern(r"[-;|&<>]|\d>|[+\w.-]{1,80}=[^=]|.*\.(?:py|sh|ya?ml|json|toml|csv|txt|pt|ckpt)$")
-_RANDOM = lazy_pattern(r"(?=[\w+=-]{0,60}\d)[\w+=-]{0,60}[A-Za-z0-9]{14}")
+_HEADER_VALUE = lazy_pattern(r"""["']?[^\s"']+(?: [^\s"'-][^\s"']*)*""")
+# What ends an option's several values: another option, a shell's operator, a setting, a model's name or a file.
+_NO_VALUE = lazy_pattern(
+    r"[-;|&<>]|\d>|[+\w.-]{1,80}=[^=]|[a-z][a-z-]{1,30}/[A-Z][a-z][\w.]{0,30}-"
+    r"|.*\.(?:py|sh|ya?ml|json|toml|csv|txt|pt|ckpt)$"
+)
+_RANDOM = lazy_pattern(r"(?![/.~])(?=[\w+=/-]{0,60}(?:\d|(?:[a-z][A-Z].{0,3}){4}))[\w+=/-]{0,60}[A-Za-z0-9]{14}")
 _SHAPES = (
-    r"(?P<user>://(?!(?:[\w-]{1,63}\.[\w.-]{1,200}|localhost):\d{1,5}[/?])[^/\s:\[]{0,256}:)(?:(?!://)\S){1,512}(?=@)",
+    r"(?P<user>://(?![\w.-]{1,200}:\d{2,5}[/?][a-z\d/._-]{0,200}@)[^/\s:\[]{0,256}:)(?:(?!://)\S){1,512}(?=@)",
     r"(?P<scheme>://)[\w-]{20,256}(?=@)",
     r"(?P<hook>/(?:hooks\.slack\.com/\w{1,12}|api/webhooks|hooks)/)[\w/-]{16,}",
+    r"(?P<bot>/bot\d{5,12}:)[\w-]{6,}",
     r"(?P<bearer>\b[Bb]earer )[^\s\"']+",
-    r"(?P<login> (?:-u|--user)[ =][A-Za-z][\w.@-]{0,80}:)(?![a-z]+\b)\S+",
-    r"(?<![A-Za-z0-9])(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[abprs]-|nvapi-|wandb_v1_|AIza)"
+    r"(?P<login> (?:-u|--user|--proxy|--proxy-user)[ =][A-Za-z][\w.@-]{0,80}:)(?![a-z]+\b)\S+",
+    r"(?<![A-Za-z0-9])(?:hf_(?=\w{30})|gsk_|gh[pousr]_|github_pat_|glpat-|sk-|xox[abprs]-|nvapi-|wandb_v1_|AIza)"
     r"(?=[\w-]{0,60}[A-Z\d])(?=[\w-]{0,60}[A-Za-z0-9]{12})[\w-]{16,}",
     r"\bA[KS]IA[A-Z0-9]{16}\b",
     r"(?<![\w-])eyJ[\w-]{8,}\.[\w-]{2,}\.[\w-]*",
@@ -66,7 +81,8 @@ def masked(arguments: Sequence[str]) -> str:
         name, _, value = argument.partition("=")
         is_setting = value and _PLAIN_NAME.fullmatch(name) and not (is_line and " " in value)
         kept.append(f"{name}={MASK}" if is_setting and _is_secret(name, value) else _masked_within(argument))
-        option, values = argument if argument.startswith("-") and _PLAIN_NAME.fullmatch(argument) else "", 0
+        is_option = argument.startswith("-") or ("." in argument and argument.isupper())  # as in `--opts A.KEY value`
+        option, values = argument if is_option and _PLAIN_NAME.fullmatch(argument) else "", 0
     return re.sub(
         "|".join(_SHAPES), lambda shape: (shape[shape.lastgroup] if shape.lastgroup else "") + MASK, " ".join(kept)
     )
@@ -88,27 +104,30 @@ def _end_of_secret(name: re.Match[str], text: str) -> int | None:
     if is_spaced and not name[1].startswith("-"):  # prose
         return None
     is_signature = is_in_url and name[1].lower().rpartition("-")[2] in _IN_URLS
-    if not (is_signature or _is_secret(name[1], text[name.end() : name.end() + 80])):
+    if not (is_signature or _is_secret(name[1], text[name.end() : name.end() + 80].partition(" ")[0])):
         return None
-    if (value := (_VALUE_IN_URL if is_in_url else _VALUE).match(text, name.end())) is None:
+    is_header = name[0].rstrip() == f"{name[1]}:" and name[1].lower().endswith(("cookie", "authorization"))
+    form = _VALUE_IN_URL if is_in_url else _HEADER_VALUE if is_header else _VALUE
+    if (value := form.match(text, name.end())) is None:
         return None
-    end, has_scheme = value.end(), name[1].lower().endswith("authorization") and value[0].isalpha()
-    while (word := _NEXT_WORD.match(text, end)) and (has_scheme or (is_spaced and not _NO_VALUE.match(word[1]))):
-        if text[end - 1] in ";\"'":
+    end = value.end()
+    while is_spaced and text[end - 1] not in ";\"'" and (word := _NEXT_WORD.match(text, end)):
+        if _NO_VALUE.match(word[1]):
             break
-        end, has_scheme = word.end(), False
+        end = word.end()
     return end
 
 
 def _is_secret(name: str, value: str) -> bool:
     """By its last word, so that `--tokenizer`, `--max-tokens`, `--key-dim` and `--token-file` are not."""
-    *earlier, before, last = ["", "", *map(str.lower, _WORD.findall(name))]
-    if last.endswith(_ALWAYS) or last in _LAST_WORDS or (before, last) == ("webhook", "url"):
+    words = [part for word in _WORD.findall(name) for part in _JOINED.split(word.lower()) if part]
+    before, last = ["", "", *words][-2:]
+    if value.lower() in _SWITCHES or last in _ABOUT_A_SECRET:
+        return False
+    if last.endswith(_ALWAYS) or last in _LAST_WORDS or not _PAIRS.isdisjoint(pairwise(words)):
         return True
     if last in ("key", "keys"):
-        return not _SECRET_KEYS.isdisjoint([*earlier, before]) or bool(_RANDOM.match(value)) or name == "--key"
+        return before in _SECRET_KEYS or name == "--key" or bool(_RANDOM.match(value))
     if last in ("tokens", "passwords", "secrets"):
         return last != "tokens" or before in _SECRET_KEYS
-    if last.endswith("token"):
-        return (last.removesuffix("token") or before) not in _HARMLESS_BEFORE["token"]
     return last in _HARMLESS_BEFORE and before not in _HARMLESS_BEFORE[last] and name != "-pass"

@@ -20,7 +20,7 @@ from gputop.collect.proc import procfs
 FIRST_PAUSE, LATER_PAUSE = 0.4, 1.0
 # One that is frozen or hangs never rings. Those far behind look for it the most seldom.
 PATROL_SECONDS_PER_PLACE, LONGEST_PATROL = 4, 180
-LONGEST_START_SECONDS = 120
+USUAL_SLEEP_SECONDS, USUAL_SLEEP_SHARE = 0.5, 0.5
 
 _arrivals = threading.Lock()
 _last_arrival_ms = 0
@@ -31,13 +31,22 @@ def arrival_ms(ledger: Sequence[Entry], *, since_start: bool) -> int:
     global _last_arrival_ms
     now = time.time_ns() // 1_000_000
     latest = max((entry.arrival_ms for entry in ledger), default=0)
-    own = procfs.stat(os.getpid())
-    if since_start and own and own.age_seconds < LONGEST_START_SECONDS and latest <= now:
-        booted = (time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME)) // 1_000_000
-        return booted + own.start_ticks * 1000 // procfs.TICKS_PER_SECOND
+    if since_start and latest <= now and (began := _began_ms()):
+        return min(began, now)
     with _arrivals:  # after all who are there, whatever the clock has done since they came
         _last_arrival_ms = min(max(now, latest + 1, _last_arrival_ms + 1), LAST_ARRIVAL_MS)
         return _last_arrival_ms
+
+
+def _began_ms() -> int | None:
+    """A shell may have run other things before it became gputop. It slept meanwhile, and that time does not count."""
+    own, times = procfs.stat(os.getpid()), procfs.run_and_wait_seconds(os.getpid(), os.getpid())
+    if own is None:
+        return None
+    awake = sum(times or ()) or own.cpu_ticks / procfs.TICKS_PER_SECOND
+    slept = max(own.age_seconds - awake - USUAL_SLEEP_SECONDS - USUAL_SLEEP_SHARE * awake, 0)
+    booted = (time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME)) // 1_000_000
+    return booted + own.start_ticks * 1000 // procfs.TICKS_PER_SECOND + round(1000 * slept)
 
 
 class Ticket:

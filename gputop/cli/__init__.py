@@ -6,7 +6,6 @@ import signal
 import sys
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
@@ -18,13 +17,20 @@ from gputop.cli.combinations import idle_options
 
 def console() -> NoReturn:
     """The command itself. Python's own way out would first take every module apart, which takes time."""
-    exit_status = main()
+    try:
+        exit_status = main()
+    except SystemExit as ending:  # from --help, or a signal's handler
+        exit_status = int(ending.code or 0)
     for thread in threading.enumerate():
         if not thread.daemon and thread is not threading.current_thread():
             thread.join()
     for stream in filter(None, (sys.stdout, sys.stderr)):
-        with suppress(OSError, ValueError):
+        try:
             stream.flush()
+        except BrokenPipeError:
+            pass
+        except OSError as error:
+            exit_status = exit_status or (status.fail(status.NO_SNAPSHOT, error) if stream is sys.stdout else 0)
     os._exit(exit_status)
 
 

@@ -36,7 +36,7 @@ def contradiction(options: Namespace) -> str | None:
     if sources and sources[0] not in SOURCES_OF.get(options.command, SOURCES):
         return f"{options.command} does not take --{sources[0]}"
     if options.count and (options.once or not options.json):
-        return "--count goes with --json, and not with --once"
+        return "--count goes only with a stream of --json"
     if options.json and (options.csv or options.compact):
         return f"--json and --{'csv' if options.csv else 'compact'} cannot be used together"
     if options.since is not None and options.until is not None and options.since > options.until:
@@ -69,6 +69,8 @@ def _occasions(options: Namespace) -> Iterator[tuple[str, str]]:
         yield "read_only", "outside the dashboard"
         if options.once or not options.json:
             yield "interval", "on a single snapshot"
+        if options.json:
+            yield "ascii", "with --json, which is ASCII already"
         if options.json or options.compact:
             yield "group", f"with --{'json' if options.json else 'compact'}"
     if source in ("replay", "at"):

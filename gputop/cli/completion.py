@@ -8,7 +8,7 @@ from gputop.cli import status
 from gputop.cli.arguments import COMMANDS, build_parser
 from gputop.config import Config
 
-PATHS = {"replay": shtab.FILE, "store": shtab.DIRECTORY}
+PATHS = {"replay": shtab.FILE, "store": shtab.DIRECTORY, "program": shtab.FILE}
 
 
 def run(options: Namespace, config: Config) -> int:

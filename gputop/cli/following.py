@@ -9,7 +9,8 @@ from gputop.base.errors import StoreError
 from gputop.cli.past import sheets_of
 from gputop.collect.proc import procfs
 from gputop.config import Config
-from gputop.model import Job
+from gputop.findings.wording import job_text
+from gputop.model import Job, now
 from gputop.monitor import Observation
 from gputop.monitor.events import Event
 from gputop.store.accounts import JobRecord, jobs_in
@@ -27,6 +28,7 @@ class Following:
         self._members: dict[tuple[str, int], float | None] = {}
         self._is_its_own_job = not is_local
         self._has_open_end = False
+        self._last_jobs: dict[str, list[Job]] = {}
         self._books: dict[str, Bookkeeper] = {}
         self._sheets: list[Sheet] = []
 
@@ -51,13 +53,27 @@ class Following:
             host = observation.snapshot.host
             jobs = [job for job in observation.snapshot.jobs if self._concerns(host, job) or self._starts(job)]
             self._note(host, jobs, observation)
-            gpus = {index for job in jobs for index in job.gpus}
+            if jobs:
+                self._last_jobs[host] = jobs
+            gpus = {index for job in self._last_jobs.get(host, ()) for index in job.gpus}
+            gpus = gpus if jobs or self._has_open_end else set()
             events += [event for event in observation.events if self._is_about(event, gpus)]
             self.running += jobs
         # A list that cannot be read shows no job, and only the monitor's event tells that from an end.
         has_end = any(event.kind == "ended" for event in events)
         self._has_open_end = bool(self.running) or (self._has_open_end and not has_end)
+        if self._has_open_end and not self.running and self._stat and self._are_gone():
+            self._has_open_end = False
+            events += [
+                Event("ended", now(), host, f"{job_text(job)} ended while its GPU could not be read.", job)
+                for host, jobs in self._last_jobs.items()
+                for job in jobs
+            ]
         return events
+
+    def _are_gone(self) -> bool:
+        stats = (procfs.stat(pid) for _, pid in self._members)
+        return all(stat is None or stat.has_ended for stat in stats)
 
     def records(self, options: Namespace, config: Config) -> list[JobRecord]:
         """With what a recorder saw before, if there is one."""

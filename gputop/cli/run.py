@@ -28,7 +28,8 @@ def run(options: Namespace, config: Config) -> int:
     if (path := shutil.which(program)) is None:
         if path := program if "/" in program and os.path.exists(program) else shutil.which(program, os.F_OK):
             return status.fail(status.CANNOT_START, f"{path}: not an executable file")
-        return status.fail(status.NOT_FOUND, f"{program}: command not found")
+        named = "a URL" if "://" in program else program  # a webhook's is a secret
+        return status.fail(status.NOT_FOUND, f"{named}: command not found")
     if options.report or options.notify is not None:
         from gputop.cli.supervise import supervise
 

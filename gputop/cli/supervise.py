@@ -32,7 +32,8 @@ from gputop.output.text import style_of
 
 PASSED_ON = {
     signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM,
-    signal.SIGCONT, signal.SIGWINCH, signal.SIGXCPU,
+    signal.SIGCONT, signal.SIGWINCH, signal.SIGXCPU, signal.SIGABRT, signal.SIGPWR, signal.SIGURG, signal.SIGIO,
+    signal.SIGPROF, signal.SIGVTALRM, *range(signal.SIGRTMIN, signal.SIGRTMAX + 1),
 }  # fmt: skip
 STARTING = b"s"
 

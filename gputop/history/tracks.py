@@ -11,6 +11,7 @@ from gputop.model.verdict import Verdict
 SIZES_PER_WINDOW = 40
 LEAP_SHARE = 0.1
 BLIP_PERCENT, BLIP_SHARE = 2, 0.003
+GAP_SHARE, LONGEST_GAP = 0.05, 300
 
 
 class GpuTrack(NamedTuple):
@@ -74,7 +75,8 @@ class Tick(NamedTuple):
         return GpuTrack(*map(self.advance.add, track, fresh))
 
     def process(self, track: ProcessTrack, gpu: Gpu, process: Process) -> ProcessTrack:
-        idleness, sizes = (track.idleness, track.sizes) if self.advance.is_unbroken else (None, ())
+        sizes = track.sizes if self.advance.is_unbroken else ()
+        idleness = track.idleness if self.advance.is_unbroken or self._is_mere_hiccup(track.idleness) else None
         size, host, is_fresh = process.gpu_memory_bytes, process.host, not gpu.reading_age_seconds
         return ProcessTrack(
             self.advance.add(track.sm, process.sm_percent if is_fresh else None),
@@ -85,6 +87,10 @@ class Tick(NamedTuple):
             self._sizes(sizes, size),
             self._plateau(track.plateau, size),
         )
+
+    def _is_mere_hiccup(self, idleness: Idleness | None) -> bool:
+        """A minute without readings does not undo hours of idleness."""
+        return idleness is not None and 0 <= self.elapsed <= min(GAP_SHARE * (self.now - idleness.since), LONGEST_GAP)
 
     def _idleness(self, idleness: Idleness | None, gpu: Gpu, process: Process) -> Idleness | None:
         """It begins with a measured 0, or with what a recording says, and outlasts a rare blip."""

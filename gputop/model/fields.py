@@ -46,7 +46,7 @@ PERCENT = Unit("{:.0f} %".format, float, (0, 100), "_percent", "_ratio", -2)
 FAN_PERCENT = PERCENT._replace(bounds=(0, 300))
 CORE_PERCENT = PERCENT._replace(bounds=(0, 1e8))
 BYTES = Unit(mebibytes, int, (0, 2**50))
-RATE = Unit(lambda size: f"{size / MIB:,.1f} MiB/s", int, (0, 2**46))
+RATE = Unit(lambda size: f"{size / MIB:,.1f} MiB/s", int, (0, 4e12))
 SECONDS = Unit(duration_text, float, (0, 1e10))
 CELSIUS = Unit("{:.0f} °C".format, float, (-60, 200))
 WATTS = Unit("{:.0f} W".format, float, (0, 10_000))
@@ -90,9 +90,12 @@ class Readings(Record):
         values = vars(self)
         for name, least, most in _bounds(self.__class__):  # type: ignore[arg-type]
             if (value := values.get(name)) is not None and not least <= value <= most:
-                values[name] = None
-                if "unavailable" in values:
-                    values["unavailable"] = {**values["unavailable"], name: IMPOSSIBLE}
+                self._refuse(name)
+
+    def _refuse(self, name: str) -> None:
+        vars(self)[name] = None
+        if (reasons := getattr(self, "unavailable", None)) is not None:
+            vars(self)["unavailable"] = {**reasons, name: IMPOSSIBLE}
 
 
 @cache

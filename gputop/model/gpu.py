@@ -140,6 +140,12 @@ class Gpu(Readings):
     unavailable: Mapping[str, str] = field(default_factory=dict, hash=False)
     # fmt: on
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("memory_used_bytes", "memory_free_bytes", "memory_unattributed_bytes"):
+            if self.memory_total_bytes and (getattr(self, name) or 0) > self.memory_total_bytes:
+                self._refuse(name)
+
     @property
     def load_percent(self) -> float | None:
         """The best figure for how busy it is. A single reading can miss work that comes in bursts."""

@@ -5,7 +5,7 @@ time, and its frozen `__init__` is slow enough to show with hundreds of processe
 """
 
 import dataclasses
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar
 
 if TYPE_CHECKING:
     from typing_extensions import dataclass_transform
@@ -23,7 +23,9 @@ class Record:
     _made_anew: ClassVar[list[Any]]
 
     def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(cls, init=False, repr=False, eq=False, match_args=False, kw_only=True)
+        if not cls.__module__.startswith(__package__):  # a user's own class may yet be made a dataclass
+            return
+        dataclasses.dataclass(cls, init=False, repr=False, eq=False, match_args=False, frozen=True, kw_only=True)
         fields = dataclasses.fields(cls)
         cls._defaults = {field.name: field.default for field in fields}
         cls._made_anew = [field for field in fields if field.default_factory is not dataclasses.MISSING]
@@ -47,14 +49,9 @@ class Record:
         return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in self._defaults)})"
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and all(getattr(self, name) == getattr(other, name) for name in self._defaults)
+        if type(other) is not type(self):
+            return NotImplemented
+        return all(getattr(self, name) == getattr(other, name) for name in self._defaults)
 
     def __hash__(self) -> int:
         return hash(tuple(getattr(self, field.name) for field in dataclasses.fields(self) if field.hash is not False))
-
-    if not TYPE_CHECKING:  # it would make the type checker take any name for an attribute
-
-        def __setattr__(self, name: str, value: object = None) -> NoReturn:
-            raise dataclasses.FrozenInstanceError(f"cannot change the field {name!r}")
-
-        __delattr__ = __setattr__

@@ -4,7 +4,9 @@ import os
 import time
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
+from typing import NamedTuple
 
 from gputop.findings.rule import Limits
 from gputop.formats import Unreadable
@@ -24,7 +26,7 @@ class RecordingArchive:
         if os.path.exists(recording.path) and not os.path.isfile(recording.path):
             raise Unreadable("the dashboard cannot go back in a pipe, so save it to a file first")
         self.is_reading = True
-        self._path, self._size = recording.path, _size(recording.path)
+        self._path, self._file = recording.path, _file_at(recording.path)
         self._for_marks = HostMonitor(limits, interval=None)
         self._index = Index(recording, self._diagnose)
         self.marks = self._index.marks
@@ -53,12 +55,16 @@ class RecordingArchive:
         """To the present end, and on while the file grows. A packed file must be read anew, and so less often."""
         for _ in self._building:
             pass
-        self.is_reading, pause = False, POLL_SECONDS
-        while (size := _size(self._path)) >= self._size:
-            if size > self._size:
-                began, self._size = time.monotonic(), size
-                for _ in self._index.build(Recording(self._path)):  # a line that is half written is no loss
+        self.is_reading, pause, growing = False, POLL_SECONDS, self._index
+        while True:
+            if (file := _file_at(self._path)) and file != self._file:
+                if self._file is None or file.inode != self._file.inode or file.size < self._file.size:  # rotated
+                    growing = Index(Recording(self._path), self._diagnose)
+                began, self._file = time.monotonic(), file
+                for _ in growing.build(Recording(self._path)):  # a line that is half written is no loss
                     pass
+                if growing.hosts.keys() >= self._index.hosts.keys():
+                    self._index, self.marks = growing, growing.marks
                 pause = max(POLL_SECONDS, REST_FACTOR * (time.monotonic() - began))
             yield
             time.sleep(pause)
@@ -67,5 +73,13 @@ class RecordingArchive:
         return self._for_marks.advance(Sample(snapshot)).snapshot.findings
 
 
-def _size(path: str) -> int:
-    return os.path.getsize(path) if os.path.exists(path) else -1
+class _File(NamedTuple):
+    inode: int
+    size: int
+
+
+def _file_at(path: str) -> _File | None:
+    with suppress(OSError):
+        status = os.stat(path)
+        return _File(status.st_ino, status.st_size)
+    return None

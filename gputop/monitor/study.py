@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 
 from gputop.findings.speed.judge import judge
 from gputop.findings.speed.measures import Window
@@ -54,7 +55,13 @@ class Study:
         if (last := self._last_with_jobs(host)) is None:
             return []
         window = Window(self._windows[host][: last + 1])
-        return [judge(job, window) for job in window.last.jobs if self._filters.shows_job(job)]
+        verdicts = [judge(job, window) for job in window.last.jobs if self._filters.shows_job(job)]
+        if last + 1 == len(self._windows[host]):
+            return verdicts
+        return [
+            replace(each, summary=f"It left its GPU while it was watched. Before: {each.summary}", fix=None)
+            for each in verdicts
+        ]
 
     def _add(self, observation: Observation) -> None:
         snapshot = observation.snapshot

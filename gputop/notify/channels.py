@@ -14,6 +14,7 @@ POST_SECONDS, COMMAND_SECONDS = 5, 60
 # Slack obeys <!channel> and <URL|words>, and Mattermost and Discord obey @channel. Look-alikes are only text.
 HARMLESS = str.maketrans("<>[]", "‹›⟦⟧")
 MENTION = re.compile(r"(?<![A-Za-z0-9])@")
+STANDARD_ERROR = 2  # for what a command prints, which would break a stream of JSON
 TRY_AGAIN = (408, 425, 429)
 
 
@@ -40,6 +41,8 @@ class Webhook:
             self._post(event)
         except HTTPError as error:
             raise Undelivered(f"HTTP {error.code}", may_pass=error.code >= 500 or error.code in TRY_AGAIN) from None
+        except TimeoutError:  # urllib wraps one that comes before the request is sent
+            raise Undelivered(f"no answer within {POST_SECONDS} s, so it may have arrived", may_pass=False) from None
         except (OSError, HTTPException, ValueError) as error:
             cause = getattr(error, "reason", error)
             # An error's own words may quote the URL, but those of the system do not.
@@ -98,7 +101,9 @@ class Command:
     def deliver(self, event: Event) -> None:
         """It is never run twice, since it may have done its work before it failed."""
         try:
-            command = subprocess.Popen(["/bin/sh", "-c", self._line], stdin=subprocess.PIPE, start_new_session=True)
+            command = subprocess.Popen(
+                ["/bin/sh", "-c", self._line], stdin=subprocess.PIPE, stdout=STANDARD_ERROR, start_new_session=True
+            )
         except OSError as error:
             raise Undelivered(str(error.strerror), may_pass=True) from None
         try:

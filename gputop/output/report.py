@@ -19,6 +19,7 @@ from gputop.view.parts.alerts import fix_passages
 CHART_HEIGHT, WIDEST_CHART, LABEL_WIDTH = 3, 96, 14
 CARD_GIGABYTES = (8, 12, 16, 24, 32, 40, 48, 80, 96, 141, 192, 288)
 USABLE_SHARE = 0.95  # of a card's nominal size, after ECC and the driver's reserve
+GPU_FAULTS = ("gpu-lost", "gpu-unresponsive", "hardware-error")
 RESERVES = ("tf-memory-hog", "framework-reservation")
 
 
@@ -92,13 +93,17 @@ def _ending(job: JobRecord, is_running: bool) -> str | None:
     state = f"GPU {use.gpu} {'is' if is_running else 'was'} {1 - free / total:.0%} full, with {mebibytes(free)} free."
     if is_running:
         return state
+    if faults := [name for name in job.findings if name in GPU_FAULTS]:
+        return f"{state} If it failed, its GPU may be the cause: see {listed(faults)} below."
     if _is_near_full(use):
         return f"{state} If it failed, it may have run out of memory."
     return f"{state} The readings do not show why it ended: its own log will."
 
 
 def _fullest_at_end(job: JobRecord) -> Use | None:
-    last = (use for use in job.uses if use.end >= job.last_seen and use.total_bytes and use.last_free_bytes is not None)
+    """When one rank dies, the others take a moment to follow."""
+    end = job.last_seen - max(3 * job.sheet.interval, 30)
+    last = (use for use in job.uses if use.end >= end and use.total_bytes and use.last_free_bytes is not None)
     return min(last, key=lambda use: (use.last_free_bytes or 0) / (use.total_bytes or 1), default=None)
 
 

@@ -74,7 +74,7 @@ class SshHosts(BackgroundSource):
                 if last and not last.gpus:
                     return
                 # Another program may have gputop's name there, or that gputop may be too new for us.
-                if last or link.program != "gputop":
+                if last or link.program != "gputop" or not use_gputop:
                     raise (error if link.program else gputop_failure or error) from None
                 gputop_failure = Unreadable(f"gputop fails there: {error}")
             finally:

@@ -1,6 +1,7 @@
 """From sheets to whole jobs. Sheets may overlap and come in any order: each second of a job on a GPU counts once."""
 
 import math
+import time
 from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 
@@ -125,7 +126,8 @@ def _jobs_of_host(sheets: list[Sheet]) -> list[JobRecord]:
             if job:
                 jobs[job] = None
                 job.add(entry, sheet)
-    end = max(sheet.end for sheet in sheets)
+    soon = time.time() + LONGEST_GAP_SECONDS  # what lies beyond is from a clock that was wrong
+    end = max((sheet.end for sheet in sheets if sheet.start <= soon), default=math.inf)
     for job in jobs:
         job.is_in_last_snapshot = job.last_seen >= end
     return list(jobs)
@@ -136,6 +138,9 @@ def _job_with(pid: int, start: float | None, entry: Entry, by_pid: ByPid) -> Job
     for known_start, job in reversed(by_pid.get(pid, ())):
         if start is not None and known_start is not None:
             if abs(start - known_start) <= SAME_START_SECONDS:
+                return job
+            if entry.uses[0].start < job.last_seen and job.latest.name == entry.name:  # the same, by another clock
+                by_pid[pid].append((start, job))
                 return job
         elif entry.uses[0].start - job.last_seen <= LONGEST_GAP_SECONDS and job.latest.name in (None, entry.name):
             return job

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Raw
 
 from gputop.base.units import HOUR, MIB, MINUTE
-from gputop.model import Gpu, Job, Process, Snapshot
+from gputop.model import Finding, Gpu, Job, Process, Snapshot
 from gputop.model.availability import has_unexplained_work
 from gputop.monitor import Observation
 from gputop.store.sheets import LONGEST_GAP_SECONDS, Amounts, Entry, Minute, Note, Sheet, Use, total
@@ -43,6 +43,7 @@ class Bookkeeper:
         cards = {gpu.index: _Card.of(gpu, earlier.get(gpu.index), seconds, sharers[gpu.index]) for gpu in snapshot.gpus}
         for job, book in jobs:
             book.add(job, observation, cards, seconds)
+        self._note_lost_gpus(snapshot, before)
         return closed
 
     def sheet(self) -> Sheet | None:
@@ -52,6 +53,13 @@ class Bookkeeper:
         uuids = {gpu.index: gpu.uuid for gpu in last.gpus if gpu.uuid}
         entries = [job.entry() for job in self._jobs]
         return Sheet(last.host, self._start, last.time.timestamp(), self._interval, uuids, self._marks, entries)
+
+    def _note_lost_gpus(self, snapshot: Snapshot, before: float | None) -> None:
+        """The jobs of such a GPU are no longer listed, and this may be why they end."""
+        for gpu in (gpu for gpu in snapshot.gpus if gpu.state != "ok"):
+            for book in (book for book in self._jobs if book.ends.get(gpu.index) == before):
+                for finding in (each for each in snapshot.findings if gpu.index in each.gpus and not each.pids):
+                    book.note(finding)
 
     def _turn_the_page(self, now: float) -> None:
         self._start, self._marks, self._jobs = now, [], []
@@ -132,11 +140,14 @@ class _OpenJob:
             self.ends[index] = now
         for finding in observation.snapshot.findings:
             if any(pid in finding.pids for pid in job.pids) or (not finding.pids and set(job.gpus) & set(finding.gpus)):
-                self._findings[finding.id] = None
-                self._notes[finding.id] = Note(finding.summary, finding.fix)
+                self.note(finding)
         if (held := observation.history.held(job)) and (verdict := held.verdict).id != "unknown":
             self._verdict_seconds[verdict.id] = round(self._verdict_seconds.get(verdict.id, 0) + seconds, 2)
             self._notes[verdict.id] = Note(verdict.summary, verdict.fix)
+
+    def note(self, finding: Finding) -> None:
+        self._findings[finding.id] = None
+        self._notes[finding.id] = Note(finding.summary, finding.fix)
 
     def entry(self) -> Entry:
         lead = self._lead

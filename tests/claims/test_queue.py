@@ -10,7 +10,7 @@ import pytest
 from gputop.base.commands import program_behind_run
 from gputop.collect.ledger import read_ledger
 from tests.claims.test_run import HOLD, given_to, join_queue
-from tests.support.machine import gputop_after
+from tests.support.machine import GPUTOP, gputop_after
 from tests.support.waiting import wait_until
 
 ALONE = 'mkdir "$CUDA_VISIBLE_DEVICES" && echo "$0" >> order && sleep 0.05 && rmdir "$CUDA_VISIBLE_DEVICES"'
@@ -134,7 +134,8 @@ def test_the_command_has_no_child_of_ours_and_the_next_one_may_follow_at_once(ma
 
 
 @pytest.mark.parametrize(
-    ("arguments", "by_index"), [(["--index", "show"], True), (["deepspeed"], True), (["show"], False)]
+    ("arguments", "by_index"),
+    [(["--index", "show"], True), (["deepspeed"], True), (["env", "A=1", "deepspeed"], True), (["show"], False)],
 )
 def test_indices_for_those_who_need_them(machine, add_gpus, arguments, by_index):
     taken, free = add_gpus(2)
@@ -151,3 +152,14 @@ def test_compute_instances_that_share_a_memory_do_not_promise_it_twice(machine, 
     second.gpu_instance, second.compute_instance = first.gpu_instance, 1
     assert given_to(machine.start("run", "--free", "6G", *HOLD))
     assert [machine.run("pick", "--free", size).returncode for size in ("4G", "6G")] == [0, 75]
+
+
+def test_what_a_shell_did_before_it_became_gputop_gains_no_place(machine, holder):
+    late = machine.start(
+        "run", "--wait", *HOLD, program=["sh", "-c", 'read go; sleep 3; exec "$0" "$@"', GPUTOP], stdin=-1
+    )
+    early, _ = join_queue(machine, *HOLD)
+    late.stdin.close()
+    assert "number 2" in late.stderr.readline()
+    holder.kill()
+    assert given_to(early)

@@ -1,3 +1,4 @@
+import io
 import subprocess
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from gputop.base.errors import UsageError
 from gputop.base.hosts import MOST_HOSTS, expanded_hosts
 from gputop.base.text import width
+from gputop.model import Claimant
 from gputop.output.compact import compact_text
 from gputop.output.text import style_of
 from tests.support.models import gpu, observe, process, snapshot
@@ -115,3 +117,10 @@ def test_bash_completes_commands_and_their_options(machine):
 @pytest.mark.parametrize("shell", ["zsh", "fish"])
 def test_the_other_shells_get_a_script(machine, shell):
     assert "compact" in machine.run("completion", shell).stdout
+
+
+def test_compact_names_who_has_claimed_an_empty_gpu():
+    card = gpu(claims=(Claimant(pid=7, user="robotics"),))
+    assert "robotics claims it" in compact_text(
+        [observe(snapshot(card))], style_of(io.TextIOWrapper(io.BytesIO(), "utf-8"))
+    )

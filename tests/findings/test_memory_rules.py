@@ -4,7 +4,7 @@ import pytest
 
 from gputop.findings.rule import Limits
 from gputop.model import Bystander
-from tests.support.models import findings, gpu, process, snapshot
+from tests.support.models import findings, gpu, observe, process, snapshot
 
 SOON = Limits(after_seconds={"idle-holder": 10})
 
@@ -130,3 +130,10 @@ def test_unattributed_memory_names_its_suspects(card, fires):
     worker = Bystander(process=process(77, None, command="python worker.py"), holds_gpu_files=True)
     found = findings("unattributed-memory", snapshot(card, bystanders=(worker,)))
     assert ["worker.py (pid 77" in " ".join(each.evidence) for each in found] == [True] * fires
+
+
+@pytest.mark.parametrize(("gap", "idle_seconds"), [(50, 2040), (250, 0)])
+def test_only_a_gap_that_is_long_beside_the_idleness_undoes_it(gap, idle_seconds):
+    moments = [*range(0, 2000, 10), 1990 + gap]
+    last = observe(*over_time(lambda _: gpu(process(sm_percent=0)), moments), interval=10)
+    assert last.snapshot.gpus[0].processes[0].idle_seconds == idle_seconds

@@ -142,3 +142,16 @@ def test_a_finding_that_comes_and_goes_raises_no_storm():
     flapping = {second: "cleared" if second % 40 else "finding" for second in range(0, 601, 20)}
     assert told(flapping, 1000) == [(0, "finding"), (25, "cleared"), (900, "finding")]
     assert told({0: "finding", 10: "cleared", 12: "finding"}, 1000) == [(0, "finding")]
+
+
+def test_a_job_that_ends_with_its_gpu_lost_is_told_with_the_loss(machine):
+    card, job = machine.add_gpu(), machine.start_job()
+    card.attach(job, int(14.8 * 2**30))
+    watcher = machine.start("watch", job.pid, "-d", 0.1)
+    assert "near-full" in watcher.stdout.readline()
+    card.lose()
+    machine.publish()
+    assert "is lost" in watcher.stdout.readline()
+    job.stop()
+    told = watcher.communicate(timeout=30)[0]
+    assert (watcher.returncode, "ended" in told, "its GPU may be the cause" in told) == (0, True, True)

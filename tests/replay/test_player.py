@@ -67,6 +67,15 @@ def test_the_dashboard_follows_a_file_that_grows(machine, save):
     terminal.wait_for("4222")
 
 
+def test_the_dashboard_goes_on_with_a_file_that_was_rotated(machine):
+    (machine.home / "night").write_text(next(lines("a", 4111)))
+    terminal = machine.terminal("--replay", "night")
+    terminal.wait_for("4111", "REPLAY END")
+    (machine.home / "night").rename(machine.home / "night.1")
+    (machine.home / "night").write_text(next(lines("a", 4222)).replace("09:30:00", "09:30:05"))
+    terminal.wait_for("4222")
+
+
 def test_it_plays_to_the_end_and_signals_nothing(machine):
     job = machine.start_job()
     (machine.home / "night").write_text("".join(lines("a", job.pid)) + "torn")

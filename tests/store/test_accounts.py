@@ -98,3 +98,11 @@ def test_work_that_cannot_be_measured_is_not_idleness(store):
     record(store, [snapshot(card, second=second) for second in (0, 60)])
     row = job_row(jobs_of(store)["gpu01", 7], is_running=False)
     assert [row[key] for key in ("mean_busy_percent", "idle_gpu_hours", "energy_joules")] == [None] * 3
+
+
+def test_a_job_is_one_although_two_clocks_disagree_on_its_start(tmp_path):
+    store = open_store(tmp_path)
+    for age, seconds in (100, range(0, 1201, 60)), (105, range(600, 1801, 60)):
+        record(store, (snapshot(gpu(process(age=age)), second=second) for second in seconds))
+    [job] = whole_jobs(Sheets(store).between, 0, 2**33)
+    assert job.amounts().split == pytest.approx(1800)

@@ -26,11 +26,14 @@ def is_never_part_of_a_job(pid: int) -> bool:
 
 def _launcher(parent: int, arguments: list[str], settings: Mapping[str, str]) -> int | None:
     # Every process of a Slurm step has SLURM_PROCID, so that says nothing of its parent.
-    is_rank = "RANK" in settings or "LOCAL_RANK" in settings or "--multiprocessing-fork" in arguments
+    has_rank = any(settings.get(name, "").strip().isdecimal() for name in ("RANK", "LOCAL_RANK"))  # -1 means none
+    is_rank = has_rank or "--multiprocessing-fork" in arguments
     parents = procfs.arguments(parent)
     name = commands.job_name(parents)
     if commands.is_shell(name):
         return _launcher_behind_wrappers(parent)
+    if name.startswith("ipykernel"):  # a notebook outlives what its cells start
+        return None
     is_fork = parents[1:] == arguments[1:] and name == commands.job_name(arguments)
     if (is_rank or is_fork or name in commands.LAUNCHERS) and not is_never_part_of_a_job(parent):
         return parent

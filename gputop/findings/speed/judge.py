@@ -6,7 +6,7 @@ from gputop.base.text import listed
 from gputop.findings.speed import advice, on_gpu, on_host
 from gputop.findings.speed.limit import BUSY_PERCENT, Limit
 from gputop.findings.speed.measures import Effort, Window, mean
-from gputop.findings.wording import go_on, gpus_text, job_text
+from gputop.findings.wording import go_on, gpus_text, job_text, steps
 from gputop.model import Job, Process
 from gputop.model.verdict import Verdict
 
@@ -22,6 +22,10 @@ def judge(job: Job, window: Window) -> Verdict:
     limit = _limit(job, efforts, working, window)
     if limit.id not in ("stopped", "unknown") and (doubts := list(_doubts(limit, working or efforts, window))):
         limit = limit.doubted(*doubts)
+    resting = [effort.process for effort in efforts if effort not in working and effort.process.rank is not None]
+    if working and resting and limit.id not in ("stuck", "stopped"):
+        limit = limit.doubted(f"{listed(map(_name, resting[:4]))}: no kernel runs, so the others may wait there.")
+        limit = limit._replace(fix=steps(advice.look_inside(resting[0], "See what that rank does:"), limit.fix))
     shares = [effort.busy for effort in working or efforts if effort.is_own or not effort.others]
     busy = mean([share for share in shares if share is not None])
     at_work = sorted({effort.card.gpu.index for effort in working}) or job.gpus

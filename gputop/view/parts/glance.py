@@ -18,8 +18,9 @@ LEAST_FOR_WHO, LONGEST_NAME, USUAL_USER = 28, 24, 12
 def glance_grid(cards: Sequence[Card], cells: int, *, names_hosts: bool, bars: bool = True) -> Grid[Card]:
     """For these cards and their MIG devices."""
     everything = with_parts(cards)
-    users = {process.user for card in cards for process in card.gpu.processes or () if process.user}
-    user_width = text.telling_width(users, USUAL_USER)
+    users = {process.user for card in cards for process in card.gpu.processes or ()}
+    users |= {claim.user for card in cards for claim in card.gpu.claims}
+    user_width = text.telling_width({user or "?" for user in users}, USUAL_USER)
     host_width = text.telling_width({card.host for card in cards}, 16) if names_hosts else 0
     name_width, state_width, memory_width = (
         max((width(cell(card)) for card in everything), default=0) for cell in (readings.name, readings.status, _memory)
