@@ -71,7 +71,7 @@ class Acquisition:
         ticket = Ticket(Entry(WAIT, "", *owner, self._request.gpu_count, mib, arrival))
         try:
             while (taken := self._try(ticket, deadline)) is None:
-                ahead = [entry for entry in self._in_force(read_ledger()) if ticket.is_behind(entry)]
+                ahead = [entry for entry in self._in_force(ticket.ledger()) if ticket.competes_with(entry)]
                 if not has_waited:
                     report(f"waiting for {wanted(self._request)}, as number {len(wishes(ahead)) + 1} in the queue")
                 has_waited = True
@@ -87,7 +87,7 @@ class Acquisition:
         """The lock is taken only with a GPU in sight, so that a crowd does not fight for it."""
         if (snapshot := self._sample(deadline)) is None:
             return None
-        ledger = read_ledger()
+        ledger = ticket.ledger()
         if time.monotonic() < deadline:
             ticket.wait_for([place.uuid for place in self._suitable(snapshot, ledger)])
         choice = self._choose(snapshot, ledger, ticket)
@@ -97,7 +97,7 @@ class Acquisition:
             if choice.places:
                 with ledger_lock(self._timeout):
                     # Twice, since the kernel may skip a line when others join or leave while it lists them.
-                    choice = self._choose(snapshot, read_ledger(times=2), ticket)
+                    choice = self._choose(snapshot, ticket.ledger(times=2), ticket)
                     if choice.places:
                         claims = (ticket.wish._replace(kind=CLAIM, uuid=place.uuid) for place in choice.places)
                         hold = Hold(claims)

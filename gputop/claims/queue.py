@@ -14,12 +14,13 @@ from contextlib import suppress
 
 from gputop.claims.holding import Hold
 from gputop.collect.claims import is_suspended
-from gputop.collect.ledger import LAST_ARRIVAL_MS, PREFIX, WAIT, Entry, wishes
+from gputop.collect.ledger import LAST_ARRIVAL_MS, PREFIX, WAIT, Entry, read_ledger, wishes
 from gputop.collect.proc import procfs
 
-FIRST_PAUSE, LATER_PAUSE = 0.4, 1.0
-# One that is frozen or hangs never rings. Those far behind look for it the most seldom.
-PATROL_SECONDS_PER_PLACE, LONGEST_PATROL = 4, 180
+FIRST_PAUSE, LATER_PAUSE = 0.6, 1.0
+# One that is suspended, frozen or hangs never rings. Those far behind look for it the most seldom.
+LONGEST_DOZE = 4
+PATROL_SECONDS_PER_PLACE, LONGEST_PATROL = 8, 600
 USUAL_SLEEP_SECONDS, USUAL_SLEEP_SHARE = 0.5, 0.5
 
 _arrivals = threading.Lock()
@@ -57,6 +58,7 @@ class Ticket:
         self.uuids: set[str] = set()
         self._entries = Hold(())
         self._bell: socket.socket | None = None
+        self._line = _Line()
 
     def wait_for(self, uuids: Sequence[str]) -> None:
         """Joins the queue for these GPUs, or changes them. The place stays the same."""
@@ -75,34 +77,67 @@ class Ticket:
         self.uuids = set()
         if self._bell:
             self._bell.close()
+        self._line.hang_up()
 
     def is_behind(self, entry: Entry) -> bool:
         return entry.kind == WAIT and entry.turn < self.wish.turn
+
+    def competes_with(self, entry: Entry) -> bool:
+        """It is ahead, for a GPU that we want too. While the driver fails, that may be any."""
+        return self.is_behind(entry) and (entry.uuid in self.uuids or not self.uuids)
+
+    def ledger(self, times: int = 1) -> list[Entry]:
+        """Without those who came later. In a sweep they are thousands of entries, and none of them matters."""
+        return read_ledger(times, until_ms=self.wish.arrival_ms)
 
     def sleep(self, ahead: Sequence[Entry], deadline: float) -> None:
         """Until it may be our turn. `ahead` are the entries of those who must be served first."""
         leaders = [wish for wish, uuids in wishes(ahead).items() if self.uuids and self.uuids.issubset(uuids)]
         leader = next((wish for wish in reversed(leaders) if not is_suspended(wish)), None)
-        patrol = time.monotonic() + min(PATROL_SECONDS_PER_PLACE * len(leaders), LONGEST_PATROL)
-        if leader is None or not _sleep_behind(leader, min(patrol, deadline)):
+        longest = LONGEST_PATROL - os.getpid() % (LONGEST_PATROL // 2)  # or a whole sweep would wake at once
+        patrol = time.monotonic() + min(PATROL_SECONDS_PER_PLACE * len(leaders), longest)
+        if leader and self._line.connect(leader):
+            self._line.listen(min(patrol, deadline), doze=min(LATER_PAUSE * len(leaders), LONGEST_DOZE))
+        else:
             pause = FIRST_PAUSE if self.uuids and not ahead else LATER_PAUSE
             time.sleep(max(min(pause, deadline - time.monotonic()), 0))
 
 
-def _sleep_behind(leader: Entry, deadline: float) -> bool:
-    """False if it has no bell: it has just left, or is an older gputop."""
-    with socket.socket(socket.AF_UNIX) as line:
+class _Line:
+    """To a leader's bell. It is kept between sleeps, since the kernel lists every connection until the bell closes."""
+
+    def __init__(self) -> None:
+        self._open: tuple[Entry, socket.socket] | None = None
+
+    def connect(self, leader: Entry) -> bool:
+        """False if it has no bell: it has just left, or is an older gputop."""
+        if self._open and self._open[0] == leader:
+            return True
+        self.hang_up()
+        line = socket.socket(socket.AF_UNIX)
         line.setblocking(False)
+        self._open = leader, line
         if line.connect_ex(_bell_name(leader)):
-            return False
+            self.hang_up()
+        return self._open is not None
+
+    def listen(self, deadline: float, doze: float) -> None:
+        """Until the bell rings, or its owner is suspended. That is looked up every `doze` seconds."""
+        assert self._open
+        leader, line = self._open
         ear = select.poll()
         ear.register(line, select.POLLHUP)
         began = time.monotonic()
         while (left := deadline - time.monotonic()) > 0 and not is_suspended(leader):
-            if ear.poll(1000 * min(left, LATER_PAUSE)):
+            if ear.poll(1000 * min(left, doze)):
+                self.hang_up()
                 time.sleep(max(began + 0.05 - time.monotonic(), 0))  # a bell that rings at once must not make us spin
-                break
-    return True
+                return
+
+    def hang_up(self) -> None:
+        if self._open:
+            self._open[1].close()
+        self._open = None
 
 
 def _bell_name(wish: Entry) -> str:

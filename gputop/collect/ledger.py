@@ -62,13 +62,13 @@ def own_pid_namespace() -> int:
     return 0
 
 
-def read_ledger(times: int = 1) -> list[Entry]:
-    """In the order of arrival: all that any of so many readings shows."""
+def read_ledger(times: int = 1, until_ms: int = LAST_ARRIVAL_MS) -> list[Entry]:
+    """In the order of arrival: all that any of so many readings shows, but for waiters that came after `until_ms`."""
     sockets = b""
     for _ in range(times):
         with suppress(OSError), open("/proc/net/unix", "rb") as file:
             sockets += file.read()
-    return parse_ledger(sockets.decode("latin-1"))
+    return parse_ledger(sockets.decode("latin-1"), until_ms)
 
 
 def wishes(entries: Iterable[Entry]) -> dict[Entry, list[str]]:
@@ -80,7 +80,8 @@ def wishes(entries: Iterable[Entry]) -> dict[Entry, list[str]]:
     return {Entry(WAIT, "", *wish): suitable for wish, suitable in uuids.items()}
 
 
-def parse_ledger(sockets: str) -> list[Entry]:
-    lines = set(LINE.findall(sockets)) if PREFIX in sockets else ()
+def parse_ledger(sockets: str, until_ms: int = LAST_ARRIVAL_MS) -> list[Entry]:
+    found = LINE.findall(sockets) if PREFIX in sockets else []
+    lines = {line for line in found if line[0] == CLAIM or int(line[-1]) <= until_ms}
     entries = {Entry(cast('Literal["c", "w"]', kind), uuid, *map(int, numbers)) for kind, uuid, *numbers in lines}
     return sorted((entry for entry in entries if entry.gpu_count), key=lambda e: (e.arrival_ms, e.pid, e.uuid))

@@ -3,6 +3,7 @@ import signal
 import socket
 import sys
 import termios
+from pathlib import Path
 
 import pynvml
 import pytest
@@ -42,6 +43,13 @@ def test_a_waiter_behind_another_leaves_the_driver_alone(machine, holder):
     code = "from gputop.claims import queue\nqueue.PATROL_SECONDS_PER_PLACE = 60"
     assert machine.run("run", "--wait=3", *HOLD, program=gputop_after(code)).returncode == 75
     assert len(machine.driver.calls("nvmlDeviceGetUtilizationRates")) == 2  # as it comes, and as it gives up
+
+
+def test_a_long_wait_does_not_fill_the_list_of_sockets(machine, holder):
+    first, _ = join_queue(machine, *HOLD)
+    code = "from gputop.claims import queue\nqueue.PATROL_SECONDS_PER_PLACE = 0.05"
+    assert machine.run("run", "--wait=2", *HOLD, program=gputop_after(code)).returncode == 75
+    assert Path("/proc/net/unix").read_text().count(f"/bell/{first.pid}/") == 2  # the bell, and one line to it
 
 
 def test_the_queue_shows_commands_without_their_secrets(machine, holder):
