@@ -8,6 +8,7 @@ import re
 import time
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError, URLError
@@ -21,9 +22,14 @@ from gputop.formats.to_metrics import Series
 
 TOKEN, USER, PASSWORD = (f"GPUTOP_PROMETHEUS_{part}" for part in ("TOKEN", "USER", "PASSWORD"))
 LARGEST_ANSWER, LONGEST_ANSWER_SECONDS = GIB, 120
+SLOW_SERVER_TIMEOUTS, PROBE_SECONDS = 6, 1
 QUERY_PATH = "/api/v1/query"
 NOT_PROMETHEUS = "its answer is not that of Prometheus's API, so the URL may be wrong"
 RESULTS, BETWEEN = re.compile(r'"result"\s*:\s*\['), re.compile(r"[\s,]*")
+
+
+class _Silence(Unreadable):
+    """The server has said nothing in time."""
 
 
 class PrometheusApi:
@@ -39,7 +45,7 @@ class PrometheusApi:
             raise UsageError("--prometheus takes a URL such as http://prometheus:9090")
         self.host = parts.netloc.rpartition("@")[2]
         self.url = f"{parts.scheme}://{self.host}{parts.path.rstrip('/').removesuffix(QUERY_PATH)}"
-        self._timeout = timeout
+        self._timeout = self._patience = timeout
         token = os.environ.get(TOKEN, "").strip()
         user = unquote(parts.username or "") or os.environ.get(USER, "")
         password = unquote(parts.password or "") or os.environ.get(PASSWORD, "")
@@ -51,7 +57,7 @@ class PrometheusApi:
 
     def query(self, expression: str) -> Iterator[Series]:
         """Series whose value is no number are left out. Raises `Unreadable`."""
-        answer = self._fetch(expression)
+        answer = self._fetch_patiently(expression)
         if not (start := RESULTS.search(answer, 0, 4096)):
             raise Unreadable(self._error_in(answer) or NOT_PROMETHEUS)
         try:
@@ -62,7 +68,22 @@ class PrometheusApi:
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise Unreadable(NOT_PROMETHEUS) from None
 
-    def _fetch(self, expression: str) -> str:
+    def _fetch_patiently(self, expression: str) -> str:
+        """Prometheus is silent until it has the whole answer. So one that proves to be alive gets more time."""
+        try:
+            return self._fetch(expression, self._patience)
+        except _Silence:
+            if self._patience > self._timeout or not self._is_alive():
+                raise
+        self._patience = SLOW_SERVER_TIMEOUTS * self._timeout
+        return self._fetch(expression, self._patience)
+
+    def _is_alive(self) -> bool:
+        with suppress(Unreadable):
+            return bool(self._fetch("1", min(self._timeout, PROBE_SECONDS)))
+        return False
+
+    def _fetch(self, expression: str, seconds: float) -> str:
         request = Request(
             f"{self.url}{QUERY_PATH}?{urlencode({'query': expression})}", headers={"Accept-Encoding": "gzip"}
         )
@@ -70,14 +91,14 @@ class PrometheusApi:
             request.add_unredirected_header("Authorization", self._authorization)
         try:
             try:
-                with urlopen(request, timeout=self._timeout) as response:
+                with urlopen(request, timeout=seconds) as response:
                     return _body(response)
             except HTTPError as error:
                 raise Unreadable(self._refusal(error)) from None
         except (OSError, HTTPException, ValueError, zlib.error) as error:
             cause = error.reason if isinstance(error, URLError) else error
             if isinstance(cause, TimeoutError):
-                raise Unreadable(f"no answer within {self._timeout:g} s") from None
+                raise _Silence(f"no answer within {seconds:g} s") from None
             raise Unreadable(self._without_secrets(getattr(cause, "strerror", None) or str(cause))) from None
 
     def _refusal(self, error: HTTPError) -> str:

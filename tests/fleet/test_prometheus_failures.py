@@ -2,6 +2,7 @@
 
 import base64
 import json
+import time
 
 import pytest
 
@@ -52,6 +53,18 @@ def test_a_bad_answer_is_explained(machine, status, page, expected):
 def test_no_answer_is_explained(machine, silent, expected):
     with dead_address(silent=silent) as address:
         assert expected in reason(machine, f"http://{address}", "--timeout", 1)
+
+
+def test_a_server_that_is_slow_over_a_large_answer_gets_more_time(machine):
+    series = {"metric": {"__name__": "gputop_gpu_up", "instance": "gpu1", "gpu": "0"}, "value": [0, "1"]}
+
+    def answer(request):
+        is_large = "__name__" in request.path
+        time.sleep(1.5 * is_large)
+        return 200, json.dumps({"data": {"result": [series] * is_large}})
+
+    with web_server(answer) as address:
+        assert machine.snapshot("--prometheus", f"http://{address}", "--timeout", 1)["host"] == "gpu1"
 
 
 @pytest.mark.parametrize("url", ["ftp://127.0.0.1", "http://", "http://127.0.0.1:port"])
