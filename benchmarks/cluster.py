@@ -13,6 +13,7 @@ from tests.support.waiting import PATIENCE_SECONDS
 from tests.support.web import web_server
 
 SCRAPE_SECONDS = 30
+FIRST_ANSWER_SECONDS = 120
 TROUBLED_ONE_IN = 10
 SECONDS_BETWEEN_KEYS = 0.1
 LEAST_REFRESHES = 2
@@ -35,13 +36,16 @@ class Cluster:
 
     def queries_for_a_refresh(self):
         before = self._prometheus.queries_answered()
-        self._machine.start("--once", "--json", "--interval", 600, *self._source).communicate()
+        self._machine.start("--once", "--json", "--interval", 600, "--timeout", 60, *self._source).communicate()
         return self._prometheus.queries_answered() - before
 
     def key_delays(self, seconds):
         """Moves the selection down and up for so long, and in any case through some whole refreshes."""
         queries = (LEAST_REFRESHES + 1) * self.queries_for_a_refresh()
         terminal = self._machine.terminal(*self._source, **WINDOW)
+        deadline = time.monotonic() + FIRST_ANSWER_SECONDS
+        while host_name(1) not in terminal.text and time.monotonic() < deadline:
+            read_next([terminal], deadline)
         terminal.wait_for(f"{self.hosts} hosts", host_name(1), "quit")
         enough_queries, end = self._prometheus.queries_answered() + queries, time.monotonic() + seconds
         delays, moves = [], cycle([("j", host_name(1)), ("k", host_name(0))])

@@ -1,4 +1,4 @@
-"""A whole cluster, from the metrics of gputop or of dcgm-exporter. Three queries at most, however large it is."""
+"""A whole cluster, from the metrics of gputop or of dcgm-exporter. Three queries a refresh, however large it is."""
 
 import re
 import threading
@@ -16,6 +16,7 @@ from gputop.sources.background import BackgroundSource
 from gputop.sources.prometheus_api import PrometheusApi
 
 EVERYTHING = f'{{__name__=~"up|gputop_.+|{"|".join(from_dcgm.METRICS)}"}}'
+WITHOUT_DETAIL = EVERYTHING.removesuffix("}") + ',__name__!~"gputop_(process_host|gpu_activity)_.+"}'
 # When a target is down its series vanish, so its job must be known from those that it had.
 GPU_JOBS = f"count by (job) (count_over_time({to_metrics.UP}[1h]) or count_over_time({from_dcgm.ALWAYS_THERE}[1h]))"
 EARLIER_XIDS = f"{from_dcgm.XID} offset 1h"
@@ -59,7 +60,7 @@ class Prometheus(BackgroundSource):
         ours: dict[str, GputopHost] = {}
         theirs: dict[str, DcgmHost] = {}
         down: dict[str, str] = {}
-        for series in self._api.query(EVERYTHING):
+        for series in self._api.query(EVERYTHING, if_slow=WITHOUT_DETAIL):
             instance = series.labels.get("instance", self._api.host)
             if series.name.startswith("gputop_"):
                 (ours.get(instance) or ours.setdefault(instance, GputopHost(instance))).add(series)

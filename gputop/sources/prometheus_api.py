@@ -45,7 +45,8 @@ class PrometheusApi:
             raise UsageError("--prometheus takes a URL such as http://prometheus:9090")
         self.host = parts.netloc.rpartition("@")[2]
         self.url = f"{parts.scheme}://{self.host}{parts.path.rstrip('/').removesuffix(QUERY_PATH)}"
-        self._timeout = self._patience = timeout
+        self._timeout = timeout
+        self._is_slow = False
         token = os.environ.get(TOKEN, "").strip()
         user = unquote(parts.username or "") or os.environ.get(USER, "")
         password = unquote(parts.password or "") or os.environ.get(PASSWORD, "")
@@ -55,9 +56,9 @@ class PrometheusApi:
         self._authorization = f"Bearer {token}" if token else f"Basic {basic}" if user else None
         self._secrets = [secret for secret in (token, basic, password) if secret]
 
-    def query(self, expression: str) -> Iterator[Series]:
+    def query(self, expression: str, if_slow: str | None = None) -> Iterator[Series]:
         """Series whose value is no number are left out. Raises `Unreadable`."""
-        answer = self._fetch_patiently(expression)
+        answer = self._fetch_patiently(expression, if_slow or expression)
         if not (start := RESULTS.search(answer, 0, 4096)):
             raise Unreadable(self._error_in(answer) or NOT_PROMETHEUS)
         try:
@@ -68,15 +69,16 @@ class PrometheusApi:
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise Unreadable(NOT_PROMETHEUS) from None
 
-    def _fetch_patiently(self, expression: str) -> str:
+    def _fetch_patiently(self, expression: str, if_slow: str) -> str:
         """Prometheus is silent until it has the whole answer. So one that proves to be alive gets more time."""
-        try:
-            return self._fetch(expression, self._patience)
-        except _Silence:
-            if self._patience > self._timeout or not self._is_alive():
-                raise
-        self._patience = SLOW_SERVER_TIMEOUTS * self._timeout
-        return self._fetch(expression, self._patience)
+        if not self._is_slow:
+            try:
+                return self._fetch(expression, self._timeout)
+            except _Silence:
+                if not self._is_alive():
+                    raise
+                self._is_slow = True
+        return self._fetch(if_slow, SLOW_SERVER_TIMEOUTS * self._timeout)
 
     def _is_alive(self) -> bool:
         with suppress(Unreadable):

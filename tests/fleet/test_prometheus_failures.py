@@ -55,16 +55,19 @@ def test_no_answer_is_explained(machine, silent, expected):
         assert expected in reason(machine, f"http://{address}", "--timeout", 1)
 
 
-def test_a_server_that_is_slow_over_a_large_answer_gets_more_time(machine):
+def test_a_server_that_is_slow_over_a_large_answer_gets_more_time_and_a_lighter_query(machine):
     series = {"metric": {"__name__": "gputop_gpu_up", "instance": "gpu1", "gpu": "0"}, "value": [0, "1"]}
+    leaves_out_detail = []
 
     def answer(request):
         is_large = "__name__" in request.path
+        leaves_out_detail.extend(["process_host" in request.path] * is_large)
         time.sleep(1.5 * is_large)
         return 200, json.dumps({"data": {"result": [series] * is_large}})
 
     with web_server(answer) as address:
         assert machine.snapshot("--prometheus", f"http://{address}", "--timeout", 1)["host"] == "gpu1"
+    assert leaves_out_detail[:2] == [False, True]
 
 
 @pytest.mark.parametrize("url", ["ftp://127.0.0.1", "http://", "http://127.0.0.1:port"])
