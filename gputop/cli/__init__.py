@@ -13,10 +13,12 @@ from gputop.base.errors import NoDriver, NotEnoughGpus, StoreError, UsageError
 from gputop.cli import status
 from gputop.cli.arguments import is_for_smi, needs_the_driver, parse
 from gputop.cli.combinations import idle_options
+from gputop.cli.endings import raise_again
 
 
 def console() -> NoReturn:
     """The command itself. Python's own way out would first take every module apart, which takes time."""
+    sys.unraisablehook = raise_again
     try:
         exit_status = main()
     except SystemExit as ending:  # from --help, or a signal's handler
