@@ -47,6 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         options = parse(arguments)
         if sys.stdout is None and options.command != "run":
             return status.fail(status.NO_SNAPSHOT, "standard output is closed")
+        if options.command is None and options.once:
+            gc.set_threshold(100_000)  # it is over before garbage can matter
         if needs_the_driver(options):
             from gputop.collect.nvml.driver import start_driver
 
