@@ -1,4 +1,4 @@
-"""A whole cluster, from the metrics of gputop or of dcgm-exporter. Three queries a refresh, however large it is."""
+"""A whole cluster, from the metrics of gputop or of dcgm-exporter. Its size adds no query to a refresh."""
 
 import re
 import threading
