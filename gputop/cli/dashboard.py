@@ -34,7 +34,7 @@ def dashboard(options: Namespace, config: Config, filters: Filters) -> int:
     )
     if options.replay or options.at:
         return _replay(options, config, filters, state, capabilities)
-    monitor = open_monitor(options, config, Plan(slow_seconds=SELDOM_SECONDS))
+    monitor = open_monitor(options, config, Plan(slow_seconds=SELDOM_SECONDS, keeps_threads=True))
     with closing(monitor.source):
         feed = Feed(monitor.watch(), filters)
         if monitor.source.is_this_machine:

@@ -16,6 +16,7 @@ from gputop.cli.telling import open_courier, webhook_url
 from gputop.collect.plan import Plan
 from gputop.collect.proc import procfs
 from gputop.collect.proc.procfs import host_name
+from gputop.collect.scheduling import give_way_to_jobs
 from gputop.config import Config
 from gputop.monitor import Monitor
 from gputop.monitor.events import Event
@@ -27,7 +28,7 @@ from gputop.store.public import public
 from gputop.store.recorder import Recorder, Retention
 
 USUAL_INTERVAL = 10
-SLOW_ROUNDS = 2.5  # limits, modes and error counts are read with every third snapshot
+SLOW_ROUNDS = 5.5  # limits, modes and error counts are read with every sixth snapshot
 PATH_SETTINGS = ("GPUTOP_CONFIG", "GPUTOP_LOG")
 STOP_SECONDS, POLL_SECONDS = 20, 0.05
 
@@ -50,9 +51,9 @@ def run(options: Namespace, config: Config) -> int:
     if not lock.take():
         raise StoreError(f"pid {lock.holder() or '?'} already records this machine in {path}")
     options.interval, options.store = options.interval or USUAL_INTERVAL, path
-    monitor = open_monitor(
-        options, config, Plan(slow_seconds=SLOW_ROUNDS * options.interval), censor=public if is_shared else None
-    )
+    give_way_to_jobs()
+    plan = Plan(slow_seconds=SLOW_ROUNDS * options.interval, keeps_threads=True, one_core=True)
+    monitor = open_monitor(options, config, plan, censor=public if is_shared else None)
     _on_ending(_end)
     status.say(f"recording in {path}, a snapshot each {options.interval:g} s")
     return _record(monitor, Recorder(store, retention, status.complain), url, options, config)

@@ -3,9 +3,29 @@
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
+
+
+class Worker:
+    """A daemon thread that runs one call after another until the program ends, which is cheaper than a new one each."""
+
+    def __init__(self) -> None:
+        from queue import SimpleQueue
+
+        self._calls: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        thread = threading.Thread(target=self._serve, daemon=True)
+        thread.start()
+        self.thread_id = thread.native_id or 0
+
+    def submit(self, call: Callable[[], None]) -> None:
+        self._calls.put(call)
+
+    def _serve(self) -> None:
+        while True:
+            self._calls.get()()
 
 
 class Task(Generic[T]):
@@ -14,12 +34,16 @@ class Task(Generic[T]):
     `concurrent.futures` would not do: it joins its threads when the interpreter ends.
     """
 
-    def __init__(self, function: Callable[[], T]) -> None:
+    def __init__(self, function: Callable[[], T], worker: Worker | None = None) -> None:
         self.started = time.monotonic()
         self.finished: float | None = None
         self._error: Exception | None = None
-        self._thread = threading.Thread(target=self._run, args=(function,), daemon=True)
-        self._thread.start()
+        self._running = threading.Lock()
+        self._running.acquire()
+        if worker:
+            worker.submit(partial(self._run, function))
+        else:
+            threading.Thread(target=self._run, args=(function,), daemon=True).start()
 
     def _run(self, function: Callable[[], T]) -> None:
         try:
@@ -27,10 +51,12 @@ class Task(Generic[T]):
         except Exception as error:
             self._error = error
         self.finished = time.monotonic()
+        self._running.release()
 
     def wait(self, deadline: float) -> bool:
         """Whether it has finished by the given reading of `time.monotonic`."""
-        self._thread.join(max(0, deadline - time.monotonic()))
+        if self.finished is None and self._running.acquire(timeout=max(0, deadline - time.monotonic())):
+            self._running.release()
         return self.finished is not None
 
     @property

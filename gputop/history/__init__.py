@@ -12,7 +12,7 @@ from gputop.model import Gpu, Job, Process, ProcessKey, Snapshot
 SLACK_SECONDS = 1
 SAMPLES_PER_STEP = 4  # a chart that scrolled with every second would be sent anew with every second
 SETTLING_SECONDS = 3  # a GPU's memory and its list of processes are not read at the same instant
-RECENT_SECONDS = 12
+RECENT_SECONDS, RECENT_INTERVALS = 12, 3.5
 MOST_DEPARTED, CROWD = 64, 100
 NO_GPU_TRACK, NO_PROCESS_TRACK = GpuTrack(), ProcessTrack()
 
@@ -131,7 +131,7 @@ class History(NamedTuple):
 
     def _recent_with(self, snapshot: Snapshot, now: float) -> tuple[Snapshot, ...]:
         """At a quick pace, each snapshot takes the place of the one before until a second has passed."""
-        start = now - max(RECENT_SECONDS, 3.5 * self.interval)
+        start = now - max(RECENT_SECONDS, RECENT_INTERVALS * self.interval)
         kept = [each for each in self.recent if each.time.timestamp() >= start]
         is_crowded = len(kept) > 1 and (kept[-1].time - kept[-2].time).total_seconds() < 0.8 * self.crowding
         return *(kept[:-1] if is_crowded else kept), snapshot

@@ -11,7 +11,7 @@ from gputop.base.units import HOUR, MIB, MINUTE
 from gputop.model import Finding, Gpu, Job, Process, Snapshot
 from gputop.model.availability import has_unexplained_work
 from gputop.monitor import Observation
-from gputop.store.sheets import LONGEST_GAP_SECONDS, Amounts, Entry, Minute, Note, Sheet, Use, total
+from gputop.store.sheets import LONGEST_GAP_SECONDS, Amounts, Entry, Minute, Note, Sheet, Use
 
 LONGEST_COMMAND = 2048
 
@@ -131,6 +131,7 @@ class _OpenJob:
     def add(self, job: Job, observation: Observation, cards: dict[int, _Card], seconds: float) -> None:
         now = observation.snapshot.time.timestamp()
         self._lead, self._launcher_pid = job.lead, job.launcher_pid
+        pids, gpus = set(job.pids), set(job.gpus)
         for index in job.gpus:
             continues = self.continues_on(index, now)
             if not continues or index not in self._current:
@@ -139,7 +140,7 @@ class _OpenJob:
             self._current[index].add(now, cards[index], [p for gpu, p in job.placements if gpu.index == index])
             self.ends[index] = now
         for finding in observation.snapshot.findings:
-            if any(pid in finding.pids for pid in job.pids) or (not finding.pids and set(job.gpus) & set(finding.gpus)):
+            if pids.intersection(finding.pids) if finding.pids else gpus.intersection(finding.gpus):
                 self.note(finding)
         if (held := observation.history.held(job)) and (verdict := held.verdict).id != "unknown":
             self._verdict_seconds[verdict.id] = round(self._verdict_seconds.get(verdict.id, 0) + seconds, 2)
@@ -181,24 +182,25 @@ class _OpenUse:
         minute = self._minute
         if minute.end > minute.start and (now - 0.001) // MINUTE != (self._end - 0.001) // MINUTE:
             self._closed_minutes.append(_text(minute))
-            self._closed_amounts = total([self._closed_amounts, minute.amounts])
+            self._closed_amounts = self._closed_amounts.plus(minute.amounts)
             minute = Minute(minute.end, minute.end, None, Amounts())
         sizes = [process.gpu_memory_bytes for process in processes if process.gpu_memory_bytes is not None]
         peak_mib = max(sum(sizes) // MIB, minute.peak_mib or 0) if sizes else minute.peak_mib
-        amounts = total([minute.amounts, card.amounts(processes, now - self._end)])
+        amounts = minute.amounts.plus(card.amounts(processes, now - self._end))
         self._minute, self._end = Minute(minute.start, now - self._start, peak_mib, amounts), now
         self._peak = max(sum(sizes), self._peak or 0) if sizes else self._peak
         device = next((mig for mig in card.gpu.mig_devices if mig.uuid == processes[0].mig_uuid), card.gpu)
         self._free, self._total = device.memory_free_bytes, device.memory_total_bytes
 
     def use(self) -> Use:
-        amounts = _rounded(total([self._closed_amounts, self._minute.amounts]))
+        amounts = _rounded(self._closed_amounts.plus(self._minute.amounts))
         minutes = Raw(b"[%s]" % b",".join([*self._closed_minutes, _text(self._minute)]))
         return Use(self._gpu, self._start, self._end, amounts, self._peak, self._free, self._total, minutes)
 
 
 def _rounded(amounts: Amounts) -> Amounts:
-    return Amounts(*[round(amount, 2) for amount in amounts])
+    """`round` with digits goes through text, which is several times slower."""
+    return Amounts._make([round(amount * 100) / 100 for amount in amounts])
 
 
 def _text(minute: Minute) -> bytes:

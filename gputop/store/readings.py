@@ -18,7 +18,9 @@ END_OF_FLUSH = b"\0\0\xff\xff"
 MOST_SNAPSHOTS, MOST_BYTES = 360, 32 * MIB
 LARGEST_TEXT = 4 * MOST_BYTES
 # A text, a flat list or a bare word after a key. Whatever it matches, joining the pieces gives the line back.
-VALUE = re.compile(rb'(?<=":)("[^"\\]*(?:\\.[^"\\]*)*"|\[[^\[\]{]{0,4096}\]|[-\w.+]+)')
+# It begins with the colon, since a pattern that begins by looking back is tried at every byte.
+VALUE = re.compile(rb'(:)(?<=":)("[^"\\]*(?:\\.[^"\\]*)*"|\[[^\[\]{]{0,4096}\]|[-\w.+]+)')
+KEYS, VALUES = slice(0, None, 3), slice(2, None, 3)  # among the pieces of a line that is split at `VALUE`
 LINE = re.compile(rb"(?m)^(\d{1,15})([=+])(.*)\n")
 
 
@@ -44,8 +46,8 @@ class ReadingsWriter:
 
     def add(self, time: float, document: bytes) -> None:
         pieces, before = VALUE.split(document), self._pieces
-        if pieces[::2] == before[::2]:
-            changes = [b"" if new == old else new for new, old in zip(pieces[1::2], before[1::2], strict=True)]
+        if pieces[KEYS] == before[KEYS]:
+            changes = [b"" if new == old else new for new, old in zip(pieces[VALUES], before[VALUES], strict=True)]
             body = b"+" + b"\t".join(changes)
         else:
             body = b"=" + document
@@ -108,10 +110,10 @@ class Readings:
         whole = self._wholes[place - 1]
         if not whole <= self._position <= number:
             self._position, self._pieces = whole, VALUE.split(self._lines[whole][2])
-        values = self._pieces[1::2]
+        values = self._pieces[VALUES]
         for _, _, changes in self._lines[self._position + 1 : number + 1]:
             values = [new or old for new, old in zip(changes.split(b"\t"), values, strict=True)]
-        self._position, self._pieces[1::2] = number, values
+        self._position, self._pieces[VALUES] = number, values
         return b"".join(self._pieces)
 
 

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterable
+from operator import add
 from typing import NamedTuple
 
 import msgspec
@@ -28,6 +29,9 @@ class Amounts(NamedTuple):
     idle: float = 0
     metered: float = 0
     joules: float = 0
+
+    def plus(self, other: "Amounts") -> "Amounts":
+        return Amounts._make(map(add, self, other))
 
     def times(self, factor: float) -> "Amounts":
         return Amounts(*[amount * factor for amount in self])

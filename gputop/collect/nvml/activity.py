@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from gputop.base.units import KIB, MIB
-from gputop.collect.nvml.driver import NOT_SUPPORTED, Unavailable
+from gputop.collect.nvml.driver import NOT_SUPPORTED, Driver, Unavailable
 from gputop.collect.nvml.readers import READERS, Device, field_value
 from gputop.model import Activity, Traffic
 
@@ -40,6 +40,7 @@ class Counters:
     def __init__(self) -> None:
         self._is_supported: bool | None = None
         self._samples: list[Any] = []
+        self._query: _MetricsQuery | None = None
         self._sampled_at: float | None = None
         self._latest: tuple[Activity, Traffic] | None = None
 
@@ -66,7 +67,8 @@ class Counters:
         driver.call("GpmSampleGet", device.handle, self._samples[1])
         self._sampled_at = time.monotonic()
         if has_earlier:
-            values = _metrics(device, *self._samples)
+            self._query = self._query or _MetricsQuery(driver)
+            values = self._query.between(*self._samples)
             shares = {name: round(min(values[name], 100), 1) for name in COUNTERS if name in values}
             rates = {name: round(values[name] * MIB) for name in LINK_COUNTERS if name in values}
             if not shares:
@@ -74,17 +76,23 @@ class Counters:
             self._latest = Activity(**shares), Traffic(**rates)
 
 
-def _metrics(device: Device, earlier: Any, later: Any) -> dict[str, float]:
-    driver, wanted = device.driver, COUNTERS | LINK_COUNTERS
-    query = driver.binding.c_nvmlGpmMetricsGet_t(
-        driver.constant("GPM_METRICS_GET_VERSION"), len(wanted), earlier, later
-    )
-    metrics = dict(zip(wanted, query.metrics, strict=False))
-    for name, metric in metrics.items():
-        metric.metricId = driver.constant(f"GPM_METRIC_{wanted[name]}")
-    driver.call("GpmMetricsGet", query)
-    values = {name: metric.value for name, metric in metrics.items() if not metric.nvmlReturn}
-    return {name: value for name, value in values.items() if 0 <= value < math.inf}
+class _MetricsQuery:
+    """It is filled in once, since the binding's structures are slow to touch."""
+
+    def __init__(self, driver: Driver) -> None:
+        wanted = COUNTERS | LINK_COUNTERS
+        self._driver = driver
+        self._query = driver.binding.c_nvmlGpmMetricsGet_t(driver.constant("GPM_METRICS_GET_VERSION"), len(wanted))
+        self._metrics = dict(zip(wanted, self._query.metrics, strict=False))
+        for name, metric in self._metrics.items():
+            metric.metricId = driver.constant(f"GPM_METRIC_{wanted[name]}")
+
+    def between(self, earlier: Any, later: Any) -> dict[str, float]:
+        """The metrics that could be had."""
+        self._query.sample1, self._query.sample2 = earlier, later
+        self._driver.call("GpmMetricsGet", self._query)
+        values = {name: metric.value for name, metric in self._metrics.items() if not metric.nvmlReturn}
+        return {name: value for name, value in values.items() if 0 <= value < math.inf}
 
 
 class _Totals(NamedTuple):

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, TypeVar
 
 from gputop.base.errors import DriverError, DriverFault
@@ -100,20 +101,24 @@ class Driver:
         )
 
     def failure(self, code: int) -> Unavailable:
-        return Unavailable(self.name_of(code, "ERROR", REASONS) or UNKNOWN_ERROR)
+        return Unavailable(self._reasons.get(code, UNKNOWN_ERROR))
 
     def exports(self, function: str) -> bool:
         return hasattr(self._library, f"nvml{function}")
 
     def call_directly(self, function: str, *arguments: Any) -> None:
         """Call the library itself, for versions of a function that the binding does not wrap."""
-        if not self.exports(function):
+        if (exported := getattr(self._library, f"nvml{function}", None)) is None:
             raise Unavailable(OLD_DRIVER)
-        if code := getattr(self._library, f"nvml{function}")(*arguments):
+        if code := exported(*arguments):
             raise self.failure(code)
 
     def shut_down(self) -> None:
         self._optional("Shutdown")
+
+    @cached_property
+    def _reasons(self) -> dict[int | None, str]:
+        return {getattr(self.binding, f"NVML_ERROR_{name}", None): reason for name, reason in REASONS.items()}
 
     def _start_error(self, error: Exception) -> DriverError:
         code, path = _code_of(error), _search("/proc/self/maps", rb" (/.*/libnvidia-ml\.so.*)")

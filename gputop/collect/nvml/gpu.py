@@ -13,12 +13,14 @@ from gputop.collect.nvml.mig import read_mig
 from gputop.collect.nvml.readers import READERS, Device
 from gputop.collect.nvml.xids import XidWatch
 from gputop.collect.plan import Plan
-from gputop.collect.task import Task
+from gputop.collect.scheduling import bring_to_this_core
+from gputop.collect.task import Task, Worker
 from gputop.model import Gpu, GpuState, Traffic
 from gputop.model.fields import Pace, declared
 
 # PCIe's rates have a reader too, but it sleeps, and the counters give them for nothing.
 ASKED = [field for field in declared(Gpu).values() if field.name in READERS and field.name not in Traffic._fields]
+ASKED_EACH_ROUND = [field.name for field in ASKED if field.pace == "each"]
 RATES = ("activity", *Traffic._fields)
 EVERYTHING = (*(name for name in declared(Gpu) if name != "memory_unattributed_bytes"), "activity", "processes")
 LINK_SECONDS = 0.15
@@ -61,12 +63,15 @@ class GpuReader:
         self._links_task: Task[Reading] | None = None
         self._sampled_until = time.time()
         self._last_listed: set[int] = set()
+        self._worker = Worker() if plan.keeps_threads else None
         self._round: Task[Reading] | None = None
         self._last: Task[Reading] | None = None
 
     def begin(self) -> None:
         if self._round is None or self._round.finished:
-            self._last, self._round = self._round, Task(self._read)
+            if self._worker and self._plan.one_core:
+                bring_to_this_core(self._worker.thread_id)
+            self._last, self._round = self._round, Task(self._read, self._worker)
 
     def finish(self, deadline: float) -> Reading:
         """This round's reading if it comes in time, else the last one, else none."""
@@ -92,7 +97,7 @@ class GpuReader:
             device = Device.at(self._driver, self._index)
         except Unavailable as failure:
             return self._blank("lost", failure.reason)
-        reading = Reading(*device.read_all(field.name for field in ASKED if field.pace == "each"))
+        reading = Reading(*device.read_all(ASKED_EACH_ROUND))
         failures = set(reading.reasons.values())
         if fatal := failures & {GPU_LOST, RESET_REQUIRED} or (not reading.values and failures & {UNKNOWN_ERROR}):
             self._due.clear()
@@ -142,8 +147,9 @@ class GpuReader:
             reading.reasons["activity"] = failure.reason
             reading.update(self._links_without_counters(device))
         else:
-            reading.values |= traffic._asdict()
-            reading.reasons |= {name: NOT_SUPPORTED for name, rate in traffic._asdict().items() if rate is None}
+            rates = traffic._asdict()
+            reading.values |= rates
+            reading.reasons |= {name: NOT_SUPPORTED for name, rate in rates.items() if rate is None}
 
     def _links_without_counters(self, device: Device) -> Reading:
         """On a thread of their own: the call sleeps in the driver, and no other reading should hang with it."""

@@ -8,6 +8,7 @@ import ctypes
 import struct
 import time
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gputop.collect.nvml.driver import NOT_FOUND, NOT_SUPPORTED, OLD_DRIVER, TOO_SMALL, Driver, Unavailable
@@ -102,10 +103,16 @@ def mean_utilization(device: Device, since: float) -> float:
 
 
 def _entries(device: Device, kind: str) -> Iterator[tuple[Any, ...]]:
+    return _fill(device, *_newest_version(device.driver, kind), lambda size, buffer: (size, buffer))
+
+
+@cache
+def _newest_version(driver: Driver, kind: str) -> tuple[str, struct.Struct]:
+    """The function that gives this list, and the layout of its entries."""
     function = f"DeviceGet{kind}RunningProcesses"
-    version = next((suffix for suffix in ("_v3", "_v2") if device.driver.exports(function + suffix)), "")
-    padding = 16 if version == "_v3" and _has_wide_entries(device.driver) else 8 if version else 0
-    return _fill(device, function + version, struct.Struct(f"=I4xQ{padding}x"), lambda size, buffer: (size, buffer))
+    version = next((suffix for suffix in ("_v3", "_v2") if driver.exports(function + suffix)), "")
+    padding = 16 if version == "_v3" and _has_wide_entries(driver) else 8 if version else 0
+    return function + version, struct.Struct(f"=I4xQ{padding}x")
 
 
 def _has_wide_entries(driver: Driver) -> bool:

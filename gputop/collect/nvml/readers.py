@@ -94,9 +94,9 @@ def memory(part: str) -> Reader:
         answer = device.get_either(("MemoryInfo", "Memory_v2"), ("MemoryInfo",))
         if not answer.total:
             raise Unavailable(NOT_SUPPORTED)  # unified memory
-        if not hasattr(answer, part):
+        if (size := getattr(answer, part, None)) is None:
             raise Unavailable(OLD_DRIVER)
-        return int(getattr(answer, part))
+        return int(size)
 
     return read
 

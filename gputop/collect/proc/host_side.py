@@ -14,7 +14,7 @@ from gputop.collect.proc.tree import ProcessTree
 from gputop.model import HostSide
 
 FLAT_OUT_CORES = 0.8
-QUOTA_SECONDS = 25
+QUOTA_SECONDS = 55
 UNEXPLAINED_SHARE, UNEXPLAINED_SECONDS = 0.1, 2.5 / TICKS_PER_SECOND
 
 
@@ -67,6 +67,7 @@ class _Meter:
         self._before: tuple[float, Totals, Mapping[int, Stat]] | None = None
         self._threads: dict[tuple[int, int], _Threads] = {}
         self._waited_seconds = 0.0
+        self._ran: tuple[float | None, int, int] | None = None
         self._quota: tuple[float | None, float] = None, 0
 
     def renew(self, stat: Stat, workers: Mapping[int, Stat], quotas: CpuQuotas, time: float | None) -> None:
@@ -107,6 +108,10 @@ class _Meter:
         worker_ticks = stat.reaped_ticks + sum(each.cpu_ticks + each.reaped_ticks for each in workers.values())
         waited = self._waited({self._pid: stat, **workers})
         main_seconds = self._main_thread_seconds(stat)
+        ran = main_seconds, stat.cpu_ticks, worker_ticks
+        if self._before and ran == self._ran and not workers and procfs.has_schedstat():
+            return self._before[1]  # it slept throughout, so its other counts have not moved
+        self._ran = ran
         read, written = _storage_bytes(self._pid, workers)
         return Totals(
             main_thread_percent=main_seconds and 100 * main_seconds,
@@ -171,8 +176,10 @@ class _Threads:
 def _storage_bytes(pid: int, workers: Iterable[int]) -> tuple[int | None, int | None]:
     if (own := procfs.read(pid, "io")) is None:
         return None, None
-    files = [own, *(procfs.read(worker, "io") for worker in workers)]
-    read, written = (sum(procfs.number(file, key) or 0 for file in files) for key in (b"read_bytes", b"write_bytes"))
+    read = written = 0
+    for file in [own, *(procfs.read(worker, "io") for worker in workers)]:
+        read += procfs.number(file, b"read_bytes") or 0
+        written += procfs.number(file, b"write_bytes") or 0
     return read, written
 
 

@@ -5,13 +5,12 @@ from collections.abc import Iterator, Mapping
 from gputop.base.log import log_failure
 from gputop.base.units import duration_text
 from gputop.findings.rule import Limits, rule
-from gputop.history import RECENT_SECONDS, History
+from gputop.history import RECENT_INTERVALS, RECENT_SECONDS, History
 from gputop.history.tracks import Held
 from gputop.model import Finding, ProcessKey, Snapshot
 from gputop.model.verdict import Verdict
 
 FIRST_SECONDS, RENEW_SECONDS = 2.5, 4.5
-FEWEST_NEW_SNAPSHOTS = 2.5
 SLOW = ("input-bound", "host-bound", "storage-bound", "transfer-bound", "cpu-starved")
 FAST_TO_CHANGE = ("stopped", "unknown")
 
@@ -19,7 +18,7 @@ FAST_TO_CHANGE = ("stopped", "unknown")
 def with_verdicts(history: History) -> History:
     """Judges the jobs of its last snapshot, if that is due."""
     now, recent = history.time or 0, history.recent
-    pause = max(RENEW_SECONDS * history.crowding, FEWEST_NEW_SNAPSHOTS * history.interval)
+    pause = max(RENEW_SECONDS * history.crowding, RECENT_INTERVALS * history.interval)
     if not recent or now - recent[0].time.timestamp() < FIRST_SECONDS or now - history.judged_at < pause:
         return history
     try:
