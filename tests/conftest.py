@@ -1,4 +1,5 @@
 import contextlib
+import uuid
 
 import hypothesis
 import pytest
@@ -13,3 +14,9 @@ hypothesis.settings.load_profile("seeded")
 def machine(tmp_path):
     with contextlib.closing(Machine(tmp_path)) as machine:
         yield machine
+
+
+@pytest.fixture
+def add_gpus(machine):
+    """With UUIDs of their own, since tests that run side by side share the one ledger."""
+    return lambda count=1, **readings: [machine.add_gpu(uuid=f"GPU-{uuid.uuid4()}", **readings) for _ in range(count)]

@@ -19,6 +19,7 @@ from gputop.base.log import log_failure
 from gputop.base.units import duration_text
 from gputop.cli import status
 from gputop.cli.following import Following
+from gputop.cli.relay import AWAITED, relay_until_it_ends
 from gputop.cli.sources import open_monitor
 from gputop.cli.telling import open_courier, webhook_url
 from gputop.collect.plan import SELDOM_SECONDS, Plan
@@ -30,11 +31,6 @@ from gputop.monitor.events import Event
 from gputop.output.report import in_a_sentence, report_text
 from gputop.output.text import style_of
 
-PASSED_ON = {
-    signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM,
-    signal.SIGCONT, signal.SIGWINCH, signal.SIGXCPU, signal.SIGABRT, signal.SIGPWR, signal.SIGURG, signal.SIGIO,
-    signal.SIGPROF, signal.SIGVTALRM, *range(signal.SIGRTMIN, signal.SIGRTMAX + 1),
-}  # fmt: skip
 STARTING = b"s"
 
 
@@ -42,7 +38,7 @@ def supervise(options: Namespace, config: Config, run_command: Callable[[Callabl
     """`run_command` returns only if it fails. It gets a function to call just before it becomes the command."""
     url = webhook_url(options.notify, config)
     child_signal = signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it is ignored, the status is lost
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*PASSED_ON, signal.SIGCHLD})  # before any thread exists
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, AWAITED)  # before any thread exists
     from_child, to_parent = os.pipe()
     if (child := os.fork()) == 0:
         end_with_parent()
@@ -52,7 +48,7 @@ def supervise(options: Namespace, config: Config, run_command: Callable[[Callabl
     os.close(to_parent)
     _leave_the_streams()
     watcher = _Watcher(child, from_child, options, config)
-    code = _wait(child)
+    code = relay_until_it_ends(child)
     signal.signal(signal.SIGINT, lambda *_: _leave(code))  # an impatient Ctrl-C changes no status either
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     try:
@@ -67,18 +63,6 @@ def _leave_the_streams() -> None:
     with open(os.devnull, "r+b") as nothing:
         for stream in (0, 1):
             os.dup2(nothing.fileno(), stream)
-
-
-def _wait(child: int) -> int:
-    """What the terminal sends, the kernel gives to the command too. Only what a process sends is passed on."""
-    while True:
-        received = signal.sigwaitinfo({*PASSED_ON, signal.SIGCHLD})
-        is_hang_up_of_leader = received.si_signo == signal.SIGHUP and os.getsid(0) == os.getpid()
-        if received.si_signo != signal.SIGCHLD:
-            if (received.si_code <= 0 and received.si_pid != child) or is_hang_up_of_leader:
-                os.kill(child, received.si_signo)
-        elif (ended := os.waitpid(child, os.WNOHANG))[0]:
-            return os.waitstatus_to_exitcode(ended[1])
 
 
 def _leave(code: int) -> int:

@@ -96,8 +96,8 @@ def test_no_message_holds_the_url(machine, arguments):
     assert (result.returncode, "s3cr3t" in result.stderr) == (2, False)
 
 
-def test_a_dead_receiver_changes_neither_streams_nor_status(machine):
-    machine.add_gpu()
+def test_a_dead_receiver_changes_neither_streams_nor_status(machine, add_gpus):
+    add_gpus()
     with dead_address() as address:
         machine.environment["GPUTOP_NOTIFY_URL"] = f"http://{address}/s3cr3t"
         command = machine.start("run", "--report", "--notify", "--", "sh", "-c", "cat; exit 7", stdin=subprocess.PIPE)
@@ -107,8 +107,8 @@ def test_a_dead_receiver_changes_neither_streams_nor_status(machine):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1])
-def test_a_signal_reaches_the_command_and_its_report_is_printed(machine, number):
-    card = machine.add_gpu()
+def test_a_signal_reaches_the_command_and_its_report_is_printed(machine, add_gpus, number):
+    [card] = add_gpus()
     machine.driver.logs_calls = True
     command = machine.start("run", "--report", "--", "sh", "-c", "echo $$; exec sleep 600")
     card.attach(int(command.stdout.readline()), 3 * GIB, sm_percent=40)
@@ -119,8 +119,8 @@ def test_a_signal_reaches_the_command_and_its_report_is_printed(machine, number)
     assert (command.returncode, "3,072 MiB" in errors) == (-number, True)
 
 
-def test_pick_waits_until_it_can_print(machine):
-    job, card = machine.start_job(), machine.add_gpu()
+def test_pick_waits_until_it_can_print(machine, add_gpus):
+    job, [card] = machine.start_job(), add_gpus()
     card.attach(job)
     picker = machine.start("pick", "--wait")
     assert "waiting" in picker.stderr.readline()
