@@ -44,6 +44,17 @@ def test_workers_that_share_one_core_wait_for_it(machine, job):
     assert not procfs.has_schedstat() or host["cpu_wait_percent"] > 150
 
 
+def test_a_sleeper_has_no_wakeups_until_it_wakes(machine, job):
+    def wakeups(snapshot):
+        return host_side(snapshot, job)["main_thread_wakeups_per_second"]
+
+    stream = machine.stream(interval=0.5)
+    stream.until(lambda snapshot: wakeups(snapshot) == 0)
+    for _ in range(20):
+        job.set_busy(False)
+    stream.until(wakeups)
+
+
 def test_storage_traffic_is_closed_to_other_users(machine, job):
     assert with_rates(machine, job)["read_bytes_per_second"] == 0
     private = machine.start_job(private=True)
