@@ -2,16 +2,19 @@
 
 import csv
 import io
+import time
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from gputop.base import text
 from gputop.base.units import duration_text, energy_text, size_text
+from gputop.output.long_table import Series, table_text
 from gputop.output.text import Style
 from gputop.store.tables import GROUP_KEYS, Row
 from gputop.view.draw.charts import FILLED, UNOWNED, bar, gauge
-from gputop.view.draw.columns import Column, Grid
+from gputop.view.draw.columns import Column
 from gputop.view.draw.ink import UNKNOWN, Ink, Line, amount
 
 FORMULA_STARTS = ("=", "+", "-", "@")
@@ -23,6 +26,10 @@ LEGEND: Line = [
     (UNOWNED, "warning"),
     (" idle", "dim"),
 ]
+JOBS_HINT: Line = [("+ still runs. `gputop jobs PID` gives a job's report.", "dim")]
+
+Hours = tuple[float, float | None, float | None]
+"""Held, worked and idle."""
 
 
 def csv_text(rows: Iterable[Row], keys: Sequence[str]) -> str:
@@ -42,82 +49,91 @@ def _cell(value: Any) -> Any:
 
 
 def jobs_text(rows: Sequence[Row], style: Style) -> str:
-    several_hosts = len({row["host"] for row in rows}) > 1
-    columns = [
-        _words("HOST", 1, rows, lambda row: row["host"] if several_hosts else "", 20),
-        Column[Row]("PID", 7, 0, lambda row, _: [(str(row["pids"][0]), "plain")], right=True),
-        _words("USER", 3, rows, lambda row: row["user"] or "-", 12),
-        _words("NAME", 0, rows, lambda row: row["name"] or "-", 18 if style.width < 120 else 32, "strong"),
-        _words("GPUS", 8, rows, lambda row: ",".join(map(str, row["gpus"])), 15),
-        Column("BEGAN", 12, 2, lambda row, _: [(f"{_moment(row['first_seen']):%b %d %H:%M}", "plain")]),
-        Column("RAN", 8, 2, _duration, right=True),
-        Column("PEAK", 8, 4, _shown("peak_gpu_memory_bytes", size_text), right=True),
-        Column("BUSY", 4, 5, lambda row, _: amount(row["mean_busy_percent"], "%"), right=True),
-        Column("", 8, 6, lambda row, cells: gauge(row["mean_busy_percent"], cells), widest=12),
-        Column("GPU-H", 6, 9, _shown("gpu_hours", _hours), right=True),
-        Column("ENERGY", 9, 11, _shown("energy_joules", energy_text), right=True),
-        _words("WHY", 7, rows, lambda row: row["verdict"] or "", 15),
-        _words("FINDINGS", 10, rows, lambda row: " ".join(row["findings"]), 32, "warning"),
+    def each(key: str) -> list[Any]:
+        return [row[key] for row in rows]
+
+    hosts, busy = each("host"), each("mean_busy_percent")
+    began, ended = _moments(each("first_seen")), _moments(each("last_seen"))
+    durations = [duration_text(end - start) for start, end in zip(began, ended, strict=True)]
+    series = [
+        _words("HOST", 1, hosts if len(set(hosts)) > 1 else [], 20),
+        _figures("PID", 7, 0, [pids[0] for pids in each("pids")], str),
+        _words("USER", 3, [user or "-" for user in each("user")], 12),
+        _words("NAME", 0, [name or "-" for name in each("name")], 18 if style.width < 120 else 32, "strong"),
+        _words("GPUS", 8, [",".join(map(str, gpus)) for gpus in each("gpus")], 15),
+        Series(Column("BEGAN", 12, 2, _figure), list(map(_minute, began))),
+        Series(Column("RAN", 8, 2, _duration, right=True), list(zip(durations, each("running"), strict=True))),
+        _figures("PEAK", 8, 4, each("peak_gpu_memory_bytes"), size_text),
+        Series(Column("BUSY", 4, 5, lambda percent, _: amount(percent, "%"), right=True), busy),
+        Series(Column("", 8, 6, gauge, widest=12), busy),
+        _figures("GPU-H", 6, 9, each("gpu_hours"), _hours),
+        _figures("ENERGY", 9, 11, each("energy_joules"), energy_text),
+        _words("WHY", 7, [verdict or "" for verdict in each("verdict")], 15),
+        _words("FINDINGS", 10, [" ".join(findings) for findings in each("findings")], 32, "warning"),
     ]
-    notes: list[Line] = [[], [("+ still runs. `gputop jobs PID` gives a job's report.", "dim")]]
-    return style.text(_table(columns, rows, style) + notes * style.is_terminal)
+    table = table_text(series, style)
+    return f"{table}\n\n{style.text([JOBS_HINT])}" if style.is_terminal else table
 
 
 def usage_text(rows: Sequence[Row], by: str, style: Style) -> str:
-    most = max(row["gpu_hours"] for row in rows) or 1
+    def each(key: str) -> list[Any]:
+        return [row[key] for row in rows]
 
-    def shares(row: Row, cells: int) -> Line:
-        held, idle = row["gpu_hours"], row["idle_gpu_hours"] or 0
-        busy = min(row["busy_gpu_hours"] or 0, held - idle)
-        parts: list[tuple[float, str, Ink]] = [
-            (busy, FILLED, "good"),
-            (held - busy - idle, FILLED, "dim"),
-            (idle, UNOWNED, "warning"),
-        ]
-        return bar(((100 * hours / most, letter, ink) for hours, letter, ink in parts), cells)[:-1]
-
-    columns = [
-        *(_words(key.upper(), 0, rows, _name_of(key), 32, "strong") for key in GROUP_KEYS[by]),
-        Column[Row]("HELD", 8, 1, _shown("gpu_hours", _hours), right=True),
-        Column("WORKED", 8, 2, _shown("busy_gpu_hours", _hours), right=True),
-        Column("IDLE", 8, 2, _shown("idle_gpu_hours", _hours), right=True),
-        Column("ENERGY", 11, 4, _shown("energy_joules", energy_text), right=True),
-        Column("", 10, 3, shares, widest=40),
+    held, busy, idle = each("gpu_hours"), each("busy_gpu_hours"), each("idle_gpu_hours")
+    names = {key: ["unknown" if name is None else str(name) for name in each(key)] for key in GROUP_KEYS[by]}
+    shares = Column[Hours]("", 10, 3, partial(_shares, max(held) or 1), widest=40)
+    series = [
+        *(_words(key.upper(), 0, names[key], 32, "strong") for key in names),
+        _figures("HELD", 8, 1, held, _hours),
+        _figures("WORKED", 8, 2, busy, _hours),
+        _figures("IDLE", 8, 2, idle, _hours),
+        _figures("ENERGY", 11, 4, each("energy_joules"), energy_text),
+        Series(shares, list(zip(held, busy, idle, strict=True))),
     ]
-    total: Line = [(f"{_hours(sum(row['gpu_hours'] for row in rows))} GPU-hours were held in all.  ", "plain")]
-    return style.text([*_table(columns, rows, style), [], total + LEGEND * style.is_terminal])
+    total: Line = [(f"{_hours(sum(held))} GPU-hours were held in all.  ", "plain")]
+    return f"{table_text(series, style)}\n\n{style.text([total + LEGEND * style.is_terminal])}"
 
 
-def _table(columns: Sequence[Column[Row]], rows: Sequence[Row], style: Style) -> list[Line]:
-    grid = Grid(columns, style.width)
-    return [grid.header(), *map(grid.row, rows)]
+def _shares(most: float, hours: Hours, cells: int) -> Line:
+    held, idle = hours[0], hours[2] or 0
+    busy = min(hours[1] or 0, held - idle)
+    parts: list[tuple[float, str, Ink]] = [
+        (busy, FILLED, "good"),
+        (held - busy - idle, FILLED, "dim"),
+        (idle, UNOWNED, "warning"),
+    ]
+    return bar(((100 * part / most, letter, ink) for part, letter, ink in parts), cells)[:-1]
 
 
-def _words(
-    heading: str, priority: int, rows: Sequence[Row], words: Callable[[Row], str], most: int, ink: Ink = "plain"
-) -> Column[Row]:
+def _words(heading: str, priority: int, values: list[str], most: int, ink: Ink = "plain") -> Series:
     """A column with nothing to say is left out."""
-    needed = text.telling_width(set(map(words, rows)), most, max(most, 32) if heading == "USER" else most)
+    needed = text.telling_width(set(values), most, max(most, 32) if heading == "USER" else most)
     width = needed and max(needed, len(heading))
-    return Column(heading, width, priority, lambda row, cells: [(text.clip_middle(words(row), cells), ink)])
+    column = Column[str](heading, width, priority, lambda words, cells: [(text.clip_middle(words, cells), ink)])
+    return Series(column, values)
 
 
-def _name_of(key: str) -> Callable[[Row], str]:
-    return lambda row: "unknown" if row[key] is None else str(row[key])
+def _figures(heading: str, width: int, priority: int, values: list[Any], show: Callable[[Any], str]) -> Series:
+    column = Column[Any](heading, width, priority, _figure, right=True)
+    return Series(column, [None if value is None else show(value) for value in values])
 
 
-def _shown(key: str, show: Callable[[Any], str]) -> Callable[[Row, int], Line]:
-    return lambda row, _: UNKNOWN if row[key] is None else [(show(row[key]), "plain")]
+def _figure(shown: str | None, _: int) -> Line:
+    return UNKNOWN if shown is None else [(shown, "plain")]
 
 
 def _hours(hours: float) -> str:
     return f"{hours:,.{2 if hours < 10 else 1 if hours < 1000 else 0}f}"
 
 
-def _moment(iso: str) -> datetime:
-    return datetime.fromisoformat(iso).astimezone()
+def _moments(isos: list[str]) -> list[float]:
+    return [datetime.fromisoformat(iso).timestamp() for iso in isos]
 
 
-def _duration(row: Row, _: int) -> Line:
-    seconds = (datetime.fromisoformat(row["last_seen"]) - datetime.fromisoformat(row["first_seen"])).total_seconds()
-    return [(duration_text(seconds), "plain"), ("+" if row["running"] else " ", "good")]
+def _minute(moment: float) -> str:
+    return time.strftime("%b %d %H:%M", time.localtime(moment))
+
+
+def _duration(life: tuple[str, bool], _: int) -> Line:
+    duration, is_running = life
+    return [(duration, "plain"), ("+" if is_running else " ", "good")]

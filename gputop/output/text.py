@@ -33,19 +33,20 @@ class Style(NamedTuple):
         return min(self.width, PROSE_WIDTH) if self.is_terminal else 10_000
 
     def text(self, lines: list[Line]) -> str:
-        return "\n".join(map(self._line, lines))
+        return "\n".join([self.spans(line).rstrip() for line in lines])
 
-    def _line(self, line: Line) -> str:
+    def spans(self, line: Line) -> str:
+        """A part of a line, as it is sent."""
         capabilities = self.capabilities
         if not self.is_terminal:
-            return capabilities.letters("".join([words for words, _ in line])).rstrip()
+            return capabilities.letters("".join([words for words, _ in line]))
         spans = (
             capabilities.letters(words)
             if ink == "plain"
             else capabilities.escape(ink) + capabilities.letters(words) + capabilities.escape("plain")
             for words, ink in line
         )
-        return "".join(spans).rstrip()
+        return "".join(spans)
 
 
 def style_of(stream: TextIO, *, ascii_only: bool = False) -> Style:

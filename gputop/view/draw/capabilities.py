@@ -45,7 +45,7 @@ class Capabilities(NamedTuple):
         else:
             colours = 256 if os.environ.get("COLORTERM") or any(name in term for name in RICH_TERMINALS) else 16
         # Python writes UTF-8 under LC_ALL=C too, where the terminal may not expect it.
-        encodings = (stream.encoding, locale.nl_langinfo(locale.CODESET) or "ascii")
+        encodings = (stream.encoding or "utf-8", locale.nl_langinfo(locale.CODESET) or "ascii")
         return cls(colours, ascii_only or any(codecs.lookup(name).name != "utf-8" for name in encodings))
 
     def escape(self, ink: Ink) -> str:

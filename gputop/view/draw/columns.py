@@ -30,8 +30,8 @@ class Grid(Generic[Item]):
         kept = [column for column in columns if column.width]
         while len(kept) > 1 and _span(kept, 1) > cells:
             kept.remove(max(reversed(kept), key=lambda column: column.priority))
-        self._between = 2 if _span(kept, 3) <= cells else 1
-        spare = cells - _span(kept, self._between)
+        self.between = 2 if _span(kept, 3) <= cells else 1
+        spare = cells - _span(kept, self.between)
         growing = sorted((column for column in kept if column.widest), key=lambda column: column.widest)
         for served, column in enumerate(growing):
             extra = max(min(spare // (len(growing) - served), column.widest - column.width), 0)
@@ -54,21 +54,21 @@ class Grid(Generic[Item]):
     def summary(self, title: Line, cells: Mapping[str, Line]) -> Line:
         """Cells by their heading. The title takes the place of the columns before the first of them."""
         rest = list(dropwhile(lambda column: column.heading not in cells, self.columns))
-        line = fit(title, _span(self.columns[: len(self.columns) - len(rest)], self._between))
+        line = fit(title, _span(self.columns[: len(self.columns) - len(rest)], self.between))
         for column in rest:
-            line = [*line, gap(self._between), *fit(cells.get(column.heading, []), column.width, right=column.right)]
+            line = [*line, gap(self.between), *fit(cells.get(column.heading, []), column.width, right=column.right)]
         return line
 
     def heading_at(self, x: int) -> str | None:
         for column in self.columns:
-            x -= column.width + self._between
+            x -= column.width + self.between
             if x < 0:
                 return column.heading
         return None
 
     def _line(self, cells: Iterator[Line]) -> Line:
         line: Line = []
-        between = gap(self._between)
+        between = gap(self.between)
         for column, cell in zip(self.columns, cells, strict=True):
             line += fit(cell, column.width, right=column.right)
             line.append(between)
