@@ -10,9 +10,10 @@ import psutil
 from benchmarks import measures, scenes
 from benchmarks.report import Row
 from gputop.base.units import DAY, HOUR, MIB
+from gputop.findings.rule import Limits
 from gputop.formats.from_json import parse_snapshot
-from gputop.history import History
-from gputop.monitor import Observation
+from gputop.monitor import HostMonitor
+from gputop.sources import Sample
 from gputop.store.folder import Store
 from gputop.store.recorder import HostWriter
 from tests.support.machine import GPUTOP
@@ -144,9 +145,9 @@ class Month:
 def write(folder, month, seconds):
     store = Store(str(folder), print)
     store.create()
-    writer = HostWriter(store, is_live=False)
+    monitor, writer = HostMonitor(Limits(), seconds.step), HostWriter(store, is_live=False)
     for second in seconds:
-        writer.add(Observation(month.at(second), History(interval=seconds.step)))
+        writer.add(monitor.advance(Sample(month.at(second))))
     writer.close()
 
 

@@ -3,6 +3,7 @@
 import math
 import time
 from argparse import Namespace
+from collections import defaultdict
 from contextlib import suppress
 
 from gputop.base.errors import StoreError
@@ -29,7 +30,7 @@ class Following:
         self._is_its_own_job = not is_local
         self._has_open_end = False
         self._last_jobs: dict[str, list[Job]] = {}
-        self._books: dict[str, Bookkeeper] = {}
+        self._books: dict[str, Bookkeeper] = defaultdict(Bookkeeper)
         self._sheets: list[Sheet] = []
 
     @property
@@ -101,7 +102,7 @@ class Following:
         for job in jobs:
             self._members |= {(host, process.pid): process.start_timestamp for process in job.processes}
             self._is_its_own_job |= self.pid in job.pids or self.pid in job.worker_pids
-        closed = self._books.setdefault(host, Bookkeeper()).add(observation)
+        closed = self._books[host].add(observation)
         if closed:
             closed.entries = [
                 entry for entry in closed.entries if any((host, pid) in self._members for pid, _ in entry.members)

@@ -129,14 +129,14 @@ def _traces(job: JobRecord, cells: int) -> tuple[Trace, Trace]:
     """Each column has the mean utilization of its time, and the peak memory, so that no spike is averaged away."""
     step = (job.last_seen - job.first_seen) / cells or 1
     busy, measured, peaks = [0.0] * cells, [0.0] * cells, [-1.0] * cells
-    for use in job.uses:
-        for minute in use.minutes:
-            first, last = ((use.start + edge - job.first_seen) / step for edge in (minute.start, minute.end))
-            for x in range(min(int(first), cells - 1), min(int(last) + 1, cells)):
-                busy[x] += minute.amounts.busy
-                measured[x] += minute.amounts.measured
-                if minute.peak_mib is not None and use.total_bytes:
-                    peaks[x] = max(peaks[x], minute.peak_mib * MIB / use.total_bytes)
+    for use, minute in job.minutes():
+        offset = use.start - job.first_seen
+        first, last = int((offset + minute.start) / step), int((offset + minute.end) / step)
+        for x in range(min(first, cells - 1), min(last + 1, cells)):
+            busy[x] += minute.amounts.busy
+            measured[x] += minute.amounts.measured
+            if minute.peak_mib is not None and use.total_bytes:
+                peaks[x] = max(peaks[x], minute.peak_mib * MIB / use.total_bytes)
     shares = [part / whole if whole else -1 for part, whole in zip(busy, measured, strict=True)]
     return _levels(shares), _levels(peaks)
 

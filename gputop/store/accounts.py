@@ -5,8 +5,9 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 
+from gputop.store.amounts import Amounts, Minute, total
 from gputop.store.folder import LONGEST_FILE_SECONDS, Store
-from gputop.store.sheets import LONGEST_GAP_SECONDS, Amounts, Entry, Note, Sheet, Use, read_sheet, total
+from gputop.store.sheets import LONGEST_GAP_SECONDS, Entry, Note, Sheet, Use, read_sheet
 
 SAME_START_SECONDS = 2  # a start time is reckoned from the boot time, which follows the clock
 
@@ -19,14 +20,25 @@ class JobRecord:
         self.entries: list[Entry] = []
         self.first_seen, self.last_seen = math.inf, -math.inf
         self.is_in_last_snapshot = False
+        self._details: dict[Use, bytes] = {}  # each use, with the details of its sheet
 
     def add(self, entry: Entry, sheet: Sheet) -> None:
         self.entries.append(entry)
         for use in entry.uses:
+            self._details[use] = sheet.details
             if use.start < self.first_seen:
                 self.first_seen = use.start
             if use.end > self.last_seen:
                 self.last_seen, self.sheet, self.latest = use.end, sheet, entry
+
+    def absorb(self, other: "JobRecord") -> None:
+        for entry in other.entries:
+            self.add(entry, other.sheet)
+        self._details |= other._details
+
+    def minutes(self) -> Iterator[tuple[Use, Minute]]:
+        """Sheet by sheet, so that the details of each are unpacked once."""
+        return ((use, minute) for use, details in self._details.items() for minute in use.minutes(details))
 
     @property
     def members(self) -> dict[int, float | None]:
@@ -36,20 +48,20 @@ class JobRecord:
     @property
     def uses(self) -> list[Use]:
         """By GPU, and then in order of time. Of two that start together, the longer is first."""
-        return sorted([use for entry in self.entries for use in entry.uses], key=lambda u: (u.gpu, u.start, -u.end))
+        return sorted(self._details, key=lambda use: (use.gpu, use.start, -use.end))
 
     @property
     def gpus(self) -> list[int]:
-        return sorted({use.gpu for entry in self.entries for use in entry.uses})
+        return sorted({use.gpu for use in self._details})
 
     @property
     def peak_bytes(self) -> int | None:
-        peaks = [use.peak_bytes for entry in self.entries for use in entry.uses if use.peak_bytes is not None]
-        return max(peaks, default=None)
+        peaks = [use.peak_bytes for use in self._details if use.peak_bytes is not None]
+        return max(peaks) if peaks else None
 
     @property
     def findings(self) -> list[str]:
-        return list(dict.fromkeys(name for entry in self.entries for name in entry.findings))
+        return list({name: None for entry in self.entries for name in entry.findings})
 
     @property
     def verdict(self) -> str | None:
@@ -58,15 +70,15 @@ class JobRecord:
         for entry in self.entries:
             for name, more in entry.verdict_seconds.items():
                 seconds[name] = seconds.get(name, 0) + more
-        return max(sorted(seconds), key=seconds.__getitem__, default=None)
+        return max(sorted(seconds), key=seconds.__getitem__) if seconds else None
 
     def note(self, name: str) -> Note | None:
         """The last words of a finding or a verdict."""
         having = (entry for entry in reversed(self.entries) if name in entry.findings or name in entry.verdict_seconds)
-        return next((entry.notes.get(name) for entry in having), None)
+        return next((entry.notes(self._details[entry.uses[0]]).get(name) for entry in having), None)
 
     def amounts(self, since: float = -math.inf, until: float = math.inf) -> Amounts:
-        return total(amounts for _, amounts in self.portions(since, until))
+        return total([amounts for _, amounts in self.portions(since, until)])
 
     def portions(self, since: float = -math.inf, until: float = math.inf) -> Iterator[tuple[int, Amounts]]:
         """What it used within that time, in parts, each with its GPU."""
@@ -84,20 +96,21 @@ class JobRecord:
             if start <= use.start and use.end <= until:
                 yield use.gpu, use.amounts
             elif start < use.end and use.start < until:
-                yield use.gpu, _cut(use, start, until)
+                yield use.gpu, _cut(use.minutes(self._details[use]), start - use.start, until - use.start)
 
 
 ByPid = dict[int, list[tuple[float | None, JobRecord]]]
 """The jobs that have had each pid, with its start time in each."""
 
 
-def _cut(use: Use, start: float, end: float) -> Amounts:
+def _cut(minutes: list[Minute], start: float, end: float) -> Amounts:
     """Within a minute, all is taken to be even."""
     parts = []
-    for minute in use.minutes:
-        seconds = min(use.start + minute.end, end) - max(use.start + minute.start, start)
-        if seconds > 0:
-            parts.append(minute.amounts.times(seconds / (minute.end - minute.start)))
+    for first, last, _, amounts in minutes:
+        if start <= first and last <= end:
+            parts.append(amounts)
+        elif start < last and first < end:
+            parts.append(amounts.times((min(last, end) - max(first, start)) / (last - first)))
     return total(parts)
 
 
@@ -148,10 +161,9 @@ def _job_with(pid: int, start: float | None, entry: Entry, by_pid: ByPid) -> Job
 
 
 def _absorb(job: JobRecord, other: JobRecord, by_pid: ByPid) -> None:
-    for entry in other.entries:
-        job.add(entry, other.sheet)
-        for pid, _ in entry.members:
-            by_pid[pid] = [(start, job if each is other else each) for start, each in by_pid[pid]]
+    job.absorb(other)
+    for pid in other.members:
+        by_pid[pid] = [(start, job if each is other else each) for start, each in by_pid[pid]]
 
 
 class Sheets:

@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import msgspec
-from msgspec import Raw
-
 from gputop.base.units import HOUR, MIB, MINUTE
 from gputop.model import Finding, Gpu, Job, Process, Snapshot
 from gputop.model.availability import has_unexplained_work
 from gputop.monitor import Observation
-from gputop.store.sheets import LONGEST_GAP_SECONDS, Amounts, Entry, Minute, Note, Sheet, Use
+from gputop.store.amounts import Amounts, Minute
+from gputop.store.details import DetailsWriter
+from gputop.store.sheets import LONGEST_GAP_SECONDS, Entry, Note, Sheet, Use
 
 LONGEST_COMMAND = 2048
 
@@ -25,6 +24,7 @@ class Bookkeeper:
         self._jobs: list[_OpenJob] = []
         self._by_member: dict[Member, _OpenJob] = {}
         self._marks: list[float] = []
+        self._details = DetailsWriter()
 
     def add(self, observation: Observation) -> Sheet | None:
         """Returns the sheet before, if this snapshot begins a new one: in a new hour, or after the clock went back."""
@@ -43,6 +43,7 @@ class Bookkeeper:
         cards = {gpu.index: _Card.of(gpu, earlier.get(gpu.index), seconds, sharers[gpu.index]) for gpu in snapshot.gpus}
         for job, book in jobs:
             book.add(job, observation, cards, seconds)
+        self._details.end_line()
         self._note_lost_gpus(snapshot, before)
         return closed
 
@@ -52,7 +53,10 @@ class Bookkeeper:
             return None
         uuids = {gpu.index: gpu.uuid for gpu in last.gpus if gpu.uuid}
         entries = [job.entry() for job in self._jobs]
-        return Sheet(last.host, self._start, last.time.timestamp(), self._interval, uuids, self._marks, entries)
+        details = self._details.packed({number: each for job in self._jobs for number, each in job.changing_details()})
+        return Sheet(
+            last.host, self._start, last.time.timestamp(), self._interval, uuids, self._marks, entries, details
+        )
 
     def _note_lost_gpus(self, snapshot: Snapshot, before: float | None) -> None:
         """The jobs of such a GPU are no longer listed, and this may be why they end."""
@@ -62,13 +66,14 @@ class Bookkeeper:
                     book.note(finding)
 
     def _turn_the_page(self, now: float) -> None:
-        self._start, self._marks, self._jobs = now, [], []
-        going_on = {job: _OpenJob(job.ends) for job in self._by_member.values() if job.goes_on(now)}
+        self._start, self._marks, self._jobs, self._details = now, [], [], DetailsWriter()
+        going_on = {job: _OpenJob(job.ends, self._details) for job in self._by_member.values() if job.goes_on(now)}
         self._by_member = {member: going_on[job] for member, job in self._by_member.items() if job in going_on}
 
     def _open(self, job: Job) -> "_OpenJob":
         members = _members(job)
-        book = next((self._by_member[each] for each in members if each in self._by_member), None) or _OpenJob({})
+        known = (self._by_member[each] for each in members if each in self._by_member)
+        book = next(known, None) or _OpenJob({}, self._details)
         if not book.members:
             self._jobs.append(book)
         self._by_member |= dict.fromkeys(members, book)
@@ -112,10 +117,11 @@ class _Card(NamedTuple):
 
 
 class _OpenJob:
-    def __init__(self, ends: dict[int, float]) -> None:
+    def __init__(self, ends: dict[int, float], details: DetailsWriter) -> None:
         """`ends` has the time at which it was last seen on each GPU."""
         self.ends = dict(ends)
         self.members: list[Member] = []
+        self._details, self._number = details, details.new_number()
         self._uses: list[_OpenUse] = []
         self._current: dict[int, _OpenUse] = {}
         self._findings: dict[str, None] = {}
@@ -135,7 +141,7 @@ class _OpenJob:
         for index in job.gpus:
             continues = self.continues_on(index, now)
             if not continues or index not in self._current:
-                self._current[index] = _OpenUse(index, self.ends[index] if continues else now)
+                self._current[index] = _OpenUse(index, self.ends[index] if continues else now, self._details)
                 self._uses.append(self._current[index])
             self._current[index].add(now, cards[index], [p for gpu, p in job.placements if gpu.index == index])
             self.ends[index] = now
@@ -162,16 +168,17 @@ class _OpenJob:
             [use.use() for use in self._uses],
             list(self._findings),
             dict(self._verdict_seconds),
-            Raw(msgspec.json.encode(self._notes)),
+            number=self._number,
         )
+
+    def changing_details(self) -> list[tuple[int, object]]:
+        return [(self._number, self._notes), *[use.last_minute() for use in self._uses]]
 
 
 class _OpenUse:
-    """Minutes that are over are kept as text, so that a sheet costs little to write again."""
-
-    def __init__(self, gpu: int, start: float) -> None:
+    def __init__(self, gpu: int, start: float, details: DetailsWriter) -> None:
         self._gpu, self._start, self._end = gpu, start, start
-        self._closed_minutes: list[bytes] = []
+        self._details, self._number = details, details.new_number()
         self._closed_amounts = Amounts()
         self._minute = Minute(0, 0, None, Amounts())
         self._peak: int | None = None
@@ -181,7 +188,7 @@ class _OpenUse:
     def add(self, now: float, card: _Card, processes: Sequence[Process]) -> None:
         minute = self._minute
         if minute.end > minute.start and (now - 0.001) // MINUTE != (self._end - 0.001) // MINUTE:
-            self._closed_minutes.append(_text(minute))
+            self._details.add(self._number, minute.rounded())
             self._closed_amounts = self._closed_amounts.plus(minute.amounts)
             minute = Minute(minute.end, minute.end, None, Amounts())
         sizes = [process.gpu_memory_bytes for process in processes if process.gpu_memory_bytes is not None]
@@ -193,17 +200,8 @@ class _OpenUse:
         self._free, self._total = device.memory_free_bytes, device.memory_total_bytes
 
     def use(self) -> Use:
-        amounts = _rounded(self._closed_amounts.plus(self._minute.amounts))
-        minutes = Raw(b"[%s]" % b",".join([*self._closed_minutes, _text(self._minute)]))
-        return Use(self._gpu, self._start, self._end, amounts, self._peak, self._free, self._total, minutes)
+        amounts = self._closed_amounts.plus(self._minute.amounts).rounded()
+        return Use(self._gpu, self._start, self._end, amounts, self._peak, self._free, self._total, number=self._number)
 
-
-def _rounded(amounts: Amounts) -> Amounts:
-    """`round` with digits goes through text, which is several times slower."""
-    return Amounts._make([round(amount * 100) / 100 for amount in amounts])
-
-
-def _text(minute: Minute) -> bytes:
-    return msgspec.json.encode(
-        (round(minute.start, 2), round(minute.end, 2), minute.peak_mib, _rounded(minute.amounts))
-    )
+    def last_minute(self) -> tuple[int, Minute]:
+        return self._number, self._minute.rounded()

@@ -11,7 +11,8 @@ from gputop.base.errors import StoreError
 from gputop.base.units import DAY, HOUR
 from gputop.store.location import MARKER, host_folder
 
-FORMAT = 1
+FORMAT = 2
+GZIP_WINDOW = 31
 FILE_NAME = re.compile(r"(\d{1,15})-[\w.]+\.gz")
 DRAFT, OPEN_ENDING = ".draft", ".open.gz"
 LONGEST_FILE_SECONDS = HOUR
@@ -35,7 +36,7 @@ class Store:
         self._complain = complain
         self._damaged: set[str] = set()
         self._file_mode, self._folder_mode = (0o644, 0o755) if is_shared else (0o600, 0o700)
-        self._check_format()
+        self._checked_format()
 
     @classmethod
     def to_read(cls, paths: Sequence[str], complain: Callable[[str], object]) -> "Store":
@@ -45,10 +46,10 @@ class Store:
         raise StoreError(NO_STORE.format(paths[0]))
 
     def create(self) -> None:
+        """Files of an older format stay as they are. The marker keeps an older gputop from misreading new ones."""
         self.make_folder(os.path.join(self.path, "hosts"))
-        marker = os.path.join(self.path, MARKER)
-        if not os.path.exists(marker) or marker in self._damaged:
-            self.replace(marker, b'{"format": %d}\n' % FORMAT)
+        if self._checked_format() != FORMAT:
+            self.replace(os.path.join(self.path, MARKER), b'{"format": %d}\n' % FORMAT)
 
     def host_folders(self) -> list[str]:
         hosts = os.path.join(self.path, "hosts")
@@ -132,18 +133,20 @@ class Store:
                         sizes[path] = status.st_size
         return sizes
 
-    def _check_format(self) -> None:
+    def _checked_format(self) -> int | None:
+        """Raises `StoreError` if it is newer than ours."""
         marker = os.path.join(self.path, MARKER)
         try:
             with open(marker, "rb") as file:
                 version = int(json.loads(file.read(1000))["format"])
         except (FileNotFoundError, NotADirectoryError):
-            return
+            return None
         except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
             self.damaged(marker)
-            return
+            return None
         if version > FORMAT:
             raise StoreError(f"the store in {self.path} has format {version}, and needs a newer gputop than this one")
+        return version
 
 
 def sync_name(path: str) -> None:

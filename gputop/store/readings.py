@@ -11,9 +11,8 @@ from bisect import bisect_right
 from contextlib import suppress
 
 from gputop.base.units import MIB
-from gputop.store.folder import OPEN_ENDING, Store, sync_name
+from gputop.store.folder import GZIP_WINDOW, OPEN_ENDING, Store, sync_name
 
-GZIP_WINDOW = 31
 END_OF_FLUSH = b"\0\0\xff\xff"
 MOST_SNAPSHOTS, MOST_BYTES = 360, 32 * MIB
 LARGEST_TEXT = 4 * MOST_BYTES

@@ -1,56 +1,26 @@
-"""A sheet: what each job of one host used within one hour, as one writer saw it. It is gzipped JSON."""
+"""A sheet: what each job of one host used within one hour, as one writer saw it.
+
+Its file is gzipped JSON, and after that its `details`. A use or an entry finds its own there by its `number`.
+Format 1 has neither, and keeps them inline.
+"""
 
 import zlib
-from collections.abc import Iterable
-from operator import add
 from typing import NamedTuple
 
 import msgspec
 from msgspec import Raw, Struct
 
 from gputop.base.units import MIB
-from gputop.store.folder import Store
-from gputop.store.readings import GZIP_WINDOW
+from gputop.store.amounts import Amounts, Minute
+from gputop.store.details import details_of
+from gputop.store.folder import GZIP_WINDOW, Store
 
 LONGEST_GAP_SECONDS = 300
 LARGEST_SHEET = 256 * MIB
+NOTHING = Raw(b"null")
 
 
-class Amounts(NamedTuple):
-    """Seconds, but for the joules. `split` is `held` with a shared GPU divided among its jobs.
-
-    `busy` and `idle` cover only the `measured` part of `held`, and `joules` only the `metered` part.
-    """
-
-    held: float = 0
-    split: float = 0
-    measured: float = 0
-    busy: float = 0
-    idle: float = 0
-    metered: float = 0
-    joules: float = 0
-
-    def plus(self, other: "Amounts") -> "Amounts":
-        return Amounts._make(map(add, self, other))
-
-    def times(self, factor: float) -> "Amounts":
-        return Amounts(*[amount * factor for amount in self])
-
-
-def total(parts: Iterable[Amounts]) -> Amounts:
-    return Amounts(*map(sum, zip(*parts, strict=True)))
-
-
-class Minute(NamedTuple):
-    """`start` and `end` count from the start of its use."""
-
-    start: float
-    end: float
-    peak_mib: int | None
-    amounts: Amounts
-
-
-class Use(Struct, array_like=True, gc=False):
+class Use(Struct, array_like=True, gc=False, eq=False):
     """One job on one GPU, for an unbroken time. Its minutes are decoded only when that time must be cut."""
 
     gpu: int
@@ -60,11 +30,13 @@ class Use(Struct, array_like=True, gc=False):
     peak_bytes: int | None
     last_free_bytes: int | None
     total_bytes: int | None
-    raw_minutes: Raw
+    inline_minutes: Raw = NOTHING
+    number: int | None = None
 
-    @property
-    def minutes(self) -> list[Minute]:
-        return _MINUTES.decode(self.raw_minutes)
+    def minutes(self, details: bytes) -> list[Minute]:
+        if self.number is None:
+            return _MINUTES.decode(self.inline_minutes)
+        return [_MINUTE.decode(each) for each in details_of(self.number, details)]
 
 
 class Note(NamedTuple):
@@ -86,16 +58,16 @@ class Entry(Struct, array_like=True, gc=False):
     uses: list[Use]
     findings: list[str]
     verdict_seconds: dict[str, float]
-    raw_notes: Raw
+    inline_notes: Raw = NOTHING
+    number: int | None = None
 
-    @property
-    def notes(self) -> dict[str, Note]:
+    def notes(self, details: bytes) -> dict[str, Note]:
         """By the id of a finding or a verdict."""
-        return _NOTES.decode(self.raw_notes)
+        return _NOTES.decode(self.inline_notes if self.number is None else details_of(self.number, details)[0])
 
 
-class Sheet(Struct):
-    """`marks` are the times at which a finding began."""
+class Sheet(Struct, omit_defaults=True):
+    """`marks` are the times at which a finding began. The checksum shows damage with no need to unpack the details."""
 
     host: str
     start: float
@@ -104,16 +76,20 @@ class Sheet(Struct):
     uuids: dict[int, str]
     marks: list[float]
     entries: list[Entry]
+    details: bytes = b""
+    details_checksum: int | None = None
 
 
 _SHEET = msgspec.json.Decoder(Sheet)
+_MINUTE = msgspec.json.Decoder(Minute)
 _MINUTES = msgspec.json.Decoder(list[Minute])
 _NOTES = msgspec.json.Decoder(dict[str, Note])
 
 
 def packed(sheet: Sheet) -> bytes:
     packer = zlib.compressobj(level=3, wbits=GZIP_WINDOW)
-    return packer.compress(msgspec.json.encode(sheet)) + packer.flush()
+    head = msgspec.structs.replace(sheet, details=b"", details_checksum=zlib.crc32(sheet.details))
+    return packer.compress(msgspec.json.encode(head)) + packer.flush() + sheet.details
 
 
 def read_sheet(store: Store, path: str) -> Sheet | None:
@@ -121,8 +97,10 @@ def read_sheet(store: Store, path: str) -> Sheet | None:
         with open(path, "rb") as file:
             unzip = zlib.decompressobj(GZIP_WINDOW)
             text = unzip.decompress(file.read(), LARGEST_SHEET)
-        if unzip.eof:
-            return _SHEET.decode(text)
+        sheet = _SHEET.decode(text)
+        sheet.details = unzip.unused_data
+        if unzip.eof and sheet.details_checksum in (None, zlib.crc32(sheet.details)):
+            return sheet
     except OSError as error:
         store.damaged(path, f"is passed over: {error.strerror}")
     except (zlib.error, msgspec.DecodeError, RecursionError):

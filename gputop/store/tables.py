@@ -1,14 +1,15 @@
 """The rows of `gputop jobs` and `gputop usage`, under the names that their JSON has."""
 
+import time
 from collections.abc import Iterable, Iterator
-from datetime import date, datetime, timezone
+from datetime import date, datetime
 from functools import cache
 from typing import Any
 
 from gputop.base.units import HOUR
 from gputop.model.filters import Filters
 from gputop.store.accounts import JobRecord
-from gputop.store.sheets import Amounts, total
+from gputop.store.amounts import Amounts, total
 
 Row = dict[str, Any]
 
@@ -72,9 +73,13 @@ def _midnight(day: int) -> float:
 
 def _figures(amounts: Amounts) -> tuple[float, float | None, float | None, int | None]:
     """In the order of `USAGE_KEYS`."""
-    busy, idle = (round(seconds / HOUR, 4) if amounts.measured else None for seconds in (amounts.busy, amounts.idle))
-    return round(amounts.split / HOUR, 4), busy, idle, round(amounts.joules) if amounts.metered else None
+    busy, idle = (_hours(amounts.busy), _hours(amounts.idle)) if amounts.measured else (None, None)
+    return _hours(amounts.split), busy, idle, round(amounts.joules) if amounts.metered else None
+
+
+def _hours(seconds: float) -> float:
+    return round(seconds / HOUR, 4)
 
 
 def _iso(moment: float) -> str:
-    return datetime.fromtimestamp(moment, timezone.utc).isoformat(timespec="seconds")
+    return time.strftime("%Y-%m-%dT%H:%M:%S+00:00", time.gmtime(moment))

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from gputop.base.units import MIB
 from gputop.store.accounts import Sheets, whole_jobs
+from gputop.store.amounts import total
 from gputop.store.tables import job_row
 from tests.store.night import START, jobs_of, night, open_store, record
 from tests.support.models import gpu, process, snapshot
@@ -62,6 +63,17 @@ def test_a_time_can_be_cut_anywhere(store):
     assert jobs_of(store)[SITS].amounts(START + 2310, START + 2500).split == pytest.approx(45 + 100)
 
 
+@settings(max_examples=15)
+@given(st.sampled_from([7, 60, 130]), st.lists(st.integers(0, 3640), max_size=5), st.booleans())
+def test_the_pieces_of_a_time_add_up_to_the_whole(step, cuts, is_live):
+    with tempfile.TemporaryDirectory() as folder:
+        store = open_store(folder)
+        record(store, map(night, range(1500, 2600, step)), is_live=is_live)
+        for job in jobs_of(store).values():
+            pieces = (job.amounts(START + a, START + b) for a, b in pairwise([0, *sorted(cuts), 3640]))
+            assert total(pieces) == pytest.approx(job.amounts(), abs=1)
+
+
 def test_a_long_gap_counts_for_nothing(store):
     record(store, map(night, [0, 60, 300, 601, 661]))
     assert jobs_of(store)[SITS].amounts().held == 360
@@ -91,6 +103,14 @@ def test_ranks_that_come_one_by_one_are_one_job(store):
     for seconds, present in (((0, 10), ranks[1:]), ((20, 30), ranks[:1]), ((40, 50), ranks)):
         record(store, [snapshot(gpu(*present), second=second) for second in seconds])
     assert list(jobs_of(store)) == [("gpu01", 11, 12)]
+
+
+def test_ranks_that_were_first_seen_apart_keep_their_minutes(store):
+    ranks = [process(11 + rank, rank=rank, launcher_pid=9) for rank in (0, 1)]
+    for start, present in ((0, ranks[1:]), (600, ranks[:1]), (1200, ranks)):
+        record(store, [snapshot(gpu(*present), second=second) for second in range(start, start + 181, 60)])
+    [job] = jobs_of(store).values()
+    assert [minute.amounts.held for _, minute in job.minutes()] == [60] * 9
 
 
 def test_work_that_cannot_be_measured_is_not_idleness(store):

@@ -2,8 +2,10 @@
 
 import csv
 import json
+import os
 from datetime import datetime, timedelta
 
+import psutil
 import pytest
 
 from gputop.base.errors import UsageError
@@ -94,6 +96,26 @@ def test_a_detached_recorder_tells_what_it_saw(machine):
     finally:
         assert "stopped" in machine.run("record", "--stop").stderr
     assert "no recorder" in machine.run("record", "--stop").stderr
+
+
+def test_the_recorder_goes_on_beside_a_hung_gpu_and_keeps_to_few_threads(machine):
+    def states():
+        return [gpu["state"] for gpu in json.loads(machine.run("--at", "0s", "--once", "--json").stdout)["gpus"]]
+
+    cards = [machine.add_gpu() for _ in range(3)]
+    recorder = psutil.Process(machine.start("record", "-d", 0.1, "--timeout", 1).pid)
+    wait_until(lambda: list(machine.home.glob(".local/state/gputop/hosts/*/history")))
+    cards[1].hang()
+    machine.publish()
+    wait_until(lambda: states() == ["ok", "unresponsive", "ok"])
+    cards[1].recover()
+    machine.publish()
+    wait_until(lambda: states() == ["ok"] * 3)
+    assert recorder.num_threads() <= 1 + 2 * len(cards)  # the main one, and each GPU's with that for its links
+    assert (os.sched_getscheduler(recorder.pid), recorder.cpu_affinity()) == (
+        os.SCHED_BATCH,
+        psutil.Process().cpu_affinity(),
+    )
 
 
 NOON = datetime(2026, 3, 4, 12).timestamp()

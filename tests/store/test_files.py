@@ -23,8 +23,8 @@ from gputop.store.recorder import Recorder, Retention
 from tests.store.night import START, jobs_of, night, open_store, record
 from tests.support.models import gpu, observe, process, snapshot
 
-# Users keep their stores: this folder never changes, and every release must open it whole.
-FORMAT_1 = Path(__file__).with_name("format-1")
+# Users keep their stores: these folders never change, and every release must open them whole.
+FORMAT_1, FORMAT_2 = Path(__file__).with_name("format-1"), Path(__file__).with_name("format-2")
 JSON = st.recursive(
     st.none() | st.integers() | st.text('a":,\t\\[]{}é', max_size=6),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["a", 'b":']), inner),
@@ -40,15 +40,24 @@ def files(store, kind):
     return [Path(file.path) for folder in store.host_folders() for file in store.files(folder, kind)]
 
 
-def test_format_1_opens_whole(tmp_path):
+@pytest.mark.parametrize("kept", [FORMAT_1, FORMAT_2], ids=lambda folder: folder.name)
+def test_a_store_of_each_format_opens_whole(tmp_path, kept):
     complaints = []
-    store = Store(str(shutil.copytree(FORMAT_1, tmp_path / "store")), complaints.append)
+    store = Store(str(shutil.copytree(kept, tmp_path / "store")), complaints.append)
     jobs = jobs_of(store)
     assert (jobs["gpu01", 4370].peak_bytes, jobs["gpu01", 5120].amounts().idle) == (40000 * MIB, 2400)
     assert jobs["gpu01", 5120].amounts(START + 2310, START + 2500).split == pytest.approx(145)
     assert jobs["gpu01", 5120].note("idle-holder").summary
     assert [each.gpus[0].memory_used_bytes for each in at(store, 1230)] == [40000 * MIB]
     assert complaints == []
+
+
+def test_an_older_store_goes_on_in_the_newest_format(tmp_path):
+    store = open_store(shutil.copytree(FORMAT_1, tmp_path / "store"))
+    record(store, map(night, range(3000, 4201, 60)))
+    sits = jobs_of(store)["gpu01", 5120]
+    assert (sits.amounts().held, sits.amounts(START + 2310, START + 3930).split) == pytest.approx((4200, 1575))
+    assert json.loads((tmp_path / "store/gputop-store.json").read_text()) == {"format": 2}
 
 
 @given(st.lists(JSON, min_size=1, max_size=5), st.randoms())
@@ -90,8 +99,18 @@ def test_a_damaged_file_costs_only_itself_and_is_named(tmp_path, damage):
     assert [complaint.split()[0] for complaint in complaints] == list(map(str, victims))
 
 
+@pytest.mark.parametrize("damage", [lambda data: data[:-20], lambda data: data[:-20] + b"junk" + data[-16:]])
+def test_damage_to_a_sheets_details_is_noticed_unasked(tmp_path, damage):
+    complaints = []
+    store = open_store(tmp_path, complaints)
+    record(store, map(night, range(0, 601, 60)))
+    [sheet] = files(store, "jobs")
+    sheet.write_bytes(damage(sheet.read_bytes()))
+    assert (jobs_of(store), [complaint.split()[0] for complaint in complaints]) == ({}, [str(sheet)])
+
+
 def test_a_newer_format_is_refused_and_left_alone(tmp_path):
-    (tmp_path / "gputop-store.json").write_text('{"format": 2}')
+    (tmp_path / "gputop-store.json").write_text('{"format": 3}')
     with pytest.raises(StoreError, match="newer gputop"):
         open_store(tmp_path)
     assert os.listdir(tmp_path) == ["gputop-store.json"]
