@@ -3,8 +3,11 @@
 import math
 import os
 import signal
+import threading
 import time
 from contextlib import closing, suppress
+
+from gputop.collect.proc import procfs
 
 PASSED_ON = {
     signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM,
@@ -12,33 +15,49 @@ PASSED_ON = {
     signal.SIGPROF, signal.SIGVTALRM, signal.SIGTSTP, *range(signal.SIGRTMIN, signal.SIGRTMAX + 1),
 }  # fmt: skip
 AWAITED = {*PASSED_ON, signal.SIGCHLD}
-# Jobs save a checkpoint on these, and many give up on a second one.
-WITNESSED = {signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
-SAME_SIGNAL_SECONDS, POLL_SECONDS = 0.2, 0.005
+# A scheduler sends these to one process after another. Jobs save a checkpoint on them, and give up on a second.
+SENT_IN_TURN = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
+JOB_CONTROL = {signal.SIGTSTP, signal.SIGCONT}
+SAME_SIGNAL_SECONDS, POLL_SECONDS, LOOK_SECONDS, MEMORY_SECONDS = 0.2, 0.005, 0.25, 1
 
 
 def relay_until_it_ends(child: int) -> int:
     """Returns the child's exit code. `AWAITED` must be blocked in every thread."""
-    with closing(_Witness()) as witness:
+    threading.Thread(target=_keep_waking, args=[threading.get_ident()], daemon=True).start()
+    with closing(_Witness(child)) as witness:
         while not (ended := os.waitpid(child, os.WNOHANG))[0]:
             received = signal.sigwaitinfo(AWAITED)
-            number = received.si_signo
-            if number == signal.SIGCHLD:
-                witness.look()
-                continue
-            has_it_already = witness.has_had(number) and os.getpgid(child) == os.getpgrp()
-            if _is_meant_for(child, received) and not has_it_already:
-                os.kill(child, number)
-            if number == signal.SIGTSTP and signal.SIGCONT not in signal.sigpending():
-                _suspend()
+            witness.look()
+            if received.si_signo != signal.SIGCHLD:
+                with suppress(ProcessLookupError, PermissionError):  # it may have become another user's
+                    _pass_on(received, child, witness)
+                if received.si_signo == signal.SIGTSTP and signal.SIGCONT not in signal.sigpending():
+                    _suspend()
     return os.waitstatus_to_exitcode(ended[1])
 
 
-def _is_meant_for(child: int, received: signal.struct_siginfo) -> bool:
-    """What the terminal sends, the kernel gives to the child too. Only a hang-up goes to the session's leader alone."""
-    is_from_a_process = received.si_code <= 0
-    is_hang_up_of_leader = received.si_signo == signal.SIGHUP and os.getsid(0) == os.getpid()
-    return (is_from_a_process and received.si_pid != child) or is_hang_up_of_leader
+def _keep_waking(thread: int) -> None:
+    """Python's `sigtimedwait` would not do: after a stop that outlasts its time, it returns a made-up signal."""
+    while True:
+        time.sleep(LOOK_SECONDS)
+        signal.pthread_kill(thread, signal.SIGCHLD)
+
+
+def _pass_on(received: signal.struct_siginfo, child: int, witness: "_Witness") -> None:
+    """What the terminal sends goes to our whole group. Only a hang-up goes to the session's leader alone."""
+    number, is_from_terminal = received.si_signo, received.si_code > 0
+    if _has_left_our_group(child) and (is_from_terminal or number in JOB_CONTROL):
+        os.killpg(os.getpgid(child), number)
+    elif is_from_terminal:
+        if not witness.has_had(number) and number == signal.SIGHUP and os.getsid(0) == os.getpid():
+            os.kill(child, number)
+    elif not witness.has_had(number) and received.si_pid != child:
+        os.kill(child, number)
+
+
+def _has_left_our_group(child: int) -> bool:
+    """As `timeout` does."""
+    return os.getpgid(child) != os.getpgrp()
 
 
 def _suspend() -> None:
@@ -49,42 +68,52 @@ def _suspend() -> None:
 
 
 class _Witness:
-    """An idle process beside the child. A signal that ends it went to the whole job, as one from Slurm or systemd does.
+    """An idle process that is in our group for as long as the child is, and blocks all signals.
 
+    A signal that is pending for it went to the whole job, as one from Slurm or systemd does.
     It is `cat` and no fork of ours, so that `pkill gputop` passes it by. It reads from us, and so ends when we do.
     """
 
-    def __init__(self) -> None:
-        self._pipe = os.pipe()
+    def __init__(self, child: int) -> None:
+        self._child, self._pipe = child, os.pipe()
+        self._is_apart = False
         self._pid = self._start()
-        self._ended_by, self._ended_at = 0, -math.inf
+        self._had_at: dict[int, float] = {}
 
     def look(self) -> None:
-        """If it has ended, notes by which signal, and starts the next."""
-        if self._pid and (ended := os.waitpid(self._pid, os.WNOHANG))[0]:
-            self._ended_by, self._ended_at = -os.waitstatus_to_exitcode(ended[1]), time.monotonic()
-            self._pid = self._start() if self._ended_by in WITNESSED else None
+        """Notes its signals. They stay pending, so a new one then takes its place."""
+        if not (old := self._pid):
+            return
+        is_apart = _has_left_our_group(self._child)
+        if is_apart != self._is_apart or procfs.pending_signals(old):
+            was_beside_child, self._is_apart = is_apart == self._is_apart, is_apart
+            self._pid = self._start()
+            if was_beside_child:
+                self._had_at |= dict.fromkeys(procfs.pending_signals(old), time.monotonic())
+            _end(old)
 
     def has_had(self, number: int) -> bool:
         """Whether this signal, which we have just had, reaches it too. The sender may take a moment to come to it."""
         now = time.monotonic()
-        while self._ended_by != number or self._ended_at < now - SAME_SIGNAL_SECONDS:
-            if number not in WITNESSED or not self._pid or time.monotonic() > now + SAME_SIGNAL_SECONDS:
+        while now - self._had_at.pop(number, -math.inf) > MEMORY_SECONDS:
+            if number not in SENT_IN_TURN or not self._pid or time.monotonic() > now + SAME_SIGNAL_SECONDS:
                 return False
             time.sleep(POLL_SECONDS)
             self.look()
-        self._ended_by = 0
         return True
 
     def close(self) -> None:
         if self._pid:
-            os.kill(self._pid, signal.SIGKILL)
-            os.waitpid(self._pid, 0)
+            _end(self._pid)
 
     def _start(self) -> int | None:
         streams = [(os.POSIX_SPAWN_DUP2, self._pipe[0], 0), (os.POSIX_SPAWN_CLOSE, 2)]
+        group = 0 if self._is_apart else os.getpgrp()
         with suppress(OSError):  # without a witness, every signal is passed on
-            return os.posix_spawnp(
-                "cat", ["cat"], {}, file_actions=streams, setsigmask=PASSED_ON - WITNESSED, setsigdef=WITNESSED
-            )
+            return os.posix_spawnp("cat", ["cat"], {}, file_actions=streams, setpgroup=group, setsigmask=PASSED_ON)
         return None
+
+
+def _end(pid: int) -> None:
+    os.kill(pid, signal.SIGKILL)
+    os.waitpid(pid, 0)

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -14,7 +15,7 @@ from tests.support.waiting import PATIENCE_SECONDS, wait_until
 
 COUNTS_SIGNALS = """
 import os, signal, sys
-awaited = {signal.SIGUSR1, signal.SIGRTMIN}
+awaited = {signal.SIGUSR1, signal.SIGTERM, signal.SIGXCPU, signal.SIGRTMIN}
 signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
 if sys.argv[1:]:
     os.setsid()
@@ -25,9 +26,16 @@ while (number := signal.sigwait(awaited)) != signal.SIGRTMIN:
 
 
 def family(command):
-    """gputop, the command and the witness."""
+    """gputop, the command and the witness, once the last two are both in gputop's group or both out of it."""
     parent = psutil.Process(command.pid)
-    wait_until(lambda: "cat" in [child.name() for child in parent.children()])
+
+    def is_settled():
+        with suppress(psutil.NoSuchProcess, ProcessLookupError):
+            children = parent.children()
+            places = {os.getpgid(child.pid) == command.pid for child in children}
+            return len(children) == 2 and "cat" in [child.name() for child in children] and len(places) == 1
+
+    wait_until(is_settled)
     return [parent, *parent.children()]
 
 
@@ -41,10 +49,8 @@ def to_each_process(command, number):
         process.send_signal(number)
 
 
-@pytest.mark.parametrize(
-    ("send", "arguments"),
-    [(subprocess.Popen.send_signal, []), (to_the_group, []), (to_each_process, []), (to_the_group, ["leaves it"])],
-)
+@pytest.mark.parametrize("arguments", [[], ["leaves the group"]])
+@pytest.mark.parametrize("send", [subprocess.Popen.send_signal, to_the_group, to_each_process])
 def test_a_signal_reaches_the_command_once(machine, add_gpus, send, arguments):
     add_gpus()
     command = machine.start("run", "--report", "--", sys.executable, "-c", COUNTS_SIGNALS, *arguments)
@@ -53,6 +59,28 @@ def test_a_signal_reaches_the_command_once(machine, add_gpus, send, arguments):
     assert command.stdout.readline() == "SIGUSR1\n"
     command.send_signal(signal.SIGRTMIN)  # it is passed on after any second SIGUSR1
     assert (command.communicate(timeout=PATIENCE_SECONDS)[0], command.returncode) == ("", 0)
+
+
+def test_signals_in_quick_succession_reach_it_once_each(machine, add_gpus):
+    add_gpus()
+    command = machine.start("run", "--report", "--", sys.executable, "-c", COUNTS_SIGNALS)
+    command.stdout.readline()
+    family(command)
+    numbers = signal.SIGUSR1, signal.SIGTERM, signal.SIGXCPU
+    for number in numbers:
+        os.killpg(command.pid, number)
+    assert {command.stdout.readline().strip() for _ in numbers} == {number.name for number in numbers}
+    command.send_signal(signal.SIGRTMIN)
+    assert command.communicate(timeout=PATIENCE_SECONDS)[0] == ""
+
+
+@pytest.mark.parametrize("wrapper", [[], ["timeout", 600]])
+def test_ctrl_c_ends_the_command(machine, add_gpus, wrapper):
+    add_gpus()
+    terminal = machine.terminal("run", "--report", "--", *wrapper, "sh", "-c", "echo ready; exec sleep 600")
+    terminal.wait_for("ready")
+    terminal.type("\x03")
+    terminal.wait_for("ended by signal 2")
 
 
 def test_nothing_outlives_a_parent_that_is_killed(machine, add_gpus):

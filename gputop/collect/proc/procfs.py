@@ -98,6 +98,13 @@ def number(content: bytes | None, key: bytes) -> int | None:
     return int(value[0]) if value else None
 
 
+def pending_signals(pid: int) -> set[int]:
+    """Those that were sent to the process, and that it blocks."""
+    digits = (read(pid, "status") or b"").partition(b"\nShdPnd:")[2].partition(b"\n")[0]
+    mask = int(digits or b"0", 16)
+    return {bit + 1 for bit in range(mask.bit_length()) if mask >> bit & 1}
+
+
 def is_gone(pid: int) -> bool:
     """/proc cannot tell, since it may hide the processes of other users."""
     try:
