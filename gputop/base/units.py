@@ -12,14 +12,14 @@ _NUMBER = r"(\d{1,15}(?:\.\d{0,15})?|\.\d{1,15})"
 _SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": MINUTE, "min": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
 
 
-def parse_seconds(text: str) -> float:
+def parse_seconds(text: str, most_years: int = 1) -> float:
     """'90', '90s', '10m' or '2h'."""
     match = re.fullmatch(rf"{_NUMBER}\s*([a-z]*)", text.strip().lower(), re.ASCII)
     if not match or match[2] not in _SECONDS:
         raise UsageError(f"{text!r} is not a time such as 0.5, 90s, 10m or 2h")
     seconds = float(match[1]) * _SECONDS[match[2]]
-    if seconds > LONGEST_SECONDS:
-        raise UsageError(f"{text!r} is longer than a year")
+    if seconds > most_years * LONGEST_SECONDS:
+        raise UsageError(f"{text!r} is longer than {'a year' if most_years == 1 else f'{most_years} years'}")
     return seconds
 
 
