@@ -8,7 +8,7 @@ from argparse import Namespace
 
 from gputop.base.units import DAY
 from gputop.cli import status
-from gputop.cli.past import is_running, sheets_of
+from gputop.cli.past import is_cut_off, is_running, sheets_of
 from gputop.config import Config
 from gputop.formats.to_json import json_text
 from gputop.model.filters import Filters
@@ -51,5 +51,6 @@ def _text(jobs: list[JobRecord], options: Namespace) -> str:
     if options.csv:
         return csv_text(rows, JOB_KEYS)
     if options.process:
-        return "\n\n".join(report_text(job, style, is_running=is_running(job)) for job in jobs)
+        reports = (report_text(job, style, is_running=is_running(job), is_cut_off=is_cut_off(job)) for job in jobs)
+        return "\n\n".join(reports)
     return jobs_text(rows, style) if rows else "No job is recorded for that time."

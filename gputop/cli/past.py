@@ -10,7 +10,7 @@ from gputop.cli import status
 from gputop.collect.proc import procfs
 from gputop.collect.proc.procfs import host_name
 from gputop.config import Config
-from gputop.store.accounts import SAME_START_SECONDS, JobRecord, Sheets
+from gputop.store.accounts import SAME_START_SECONDS, SLACK_SECONDS, JobRecord, Sheets
 from gputop.store.folder import Store
 from gputop.store.location import stores_to_read
 from gputop.store.sheets import Sheet
@@ -50,12 +50,21 @@ def is_running(job: JobRecord) -> bool:
     """It was in its host's last snapshot. Either that is fresh, or the job is on this machine and still lives."""
     if not job.is_in_last_snapshot:
         return False
-    if math.fabs(time.time() - job.last_seen) <= 2 * job.sheet.interval + 5:
+    if _is_fresh(job):
         return True
     stats = ((procfs.stat(pid), start) for pid, start in job.members.items() if job.sheet.host == host_name())
     return any(
         stat and start and abs(stat.start_time.timestamp() - start) <= SAME_START_SECONDS for stat, start in stats
     )
+
+
+def is_cut_off(job: JobRecord) -> bool:
+    """The readings stopped while it ran."""
+    return job.outlasts_readings and not _is_fresh(job)
+
+
+def _is_fresh(job: JobRecord) -> bool:
+    return math.fabs(time.time() - job.last_seen) <= 2 * job.sheet.interval + SLACK_SECONDS
 
 
 def has_recorded(pid: int, options: Namespace, config: Config) -> bool:

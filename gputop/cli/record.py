@@ -28,7 +28,7 @@ from gputop.store.public import public
 from gputop.store.recorder import Recorder, Retention
 
 USUAL_INTERVAL = 10
-SLOW_ROUNDS = 5.5  # limits, modes and error counts are read with every sixth snapshot
+SLOW_ROUNDS = 5.5  # limits, modes and error counts are read with every sixth snapshot, or once a minute
 PATH_SETTINGS = ("GPUTOP_CONFIG", "GPUTOP_LOG")
 STOP_SECONDS, POLL_SECONDS = 20, 0.05
 
@@ -52,7 +52,8 @@ def run(options: Namespace, config: Config) -> int:
         raise StoreError(f"pid {lock.holder() or '?'} already records this machine in {path}")
     options.interval, options.store = options.interval or USUAL_INTERVAL, path
     give_way_to_jobs()
-    plan = Plan(slow_seconds=SLOW_ROUNDS * options.interval, keeps_threads=True, one_core=True)
+    slow_seconds = SLOW_ROUNDS * min(options.interval, USUAL_INTERVAL)
+    plan = Plan(slow_seconds=slow_seconds, keeps_threads=True, one_core=True)
     monitor = open_monitor(options, config, plan, censor=public if is_shared else None)
     _on_ending(_end)
     status.say(f"recording in {path}, a snapshot each {options.interval:g} s")

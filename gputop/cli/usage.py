@@ -39,6 +39,6 @@ def _text(rows: list[Row], options: Namespace, since: float, until: float) -> st
         return csv_text(rows, (*GROUP_KEYS[options.by], *USAGE_KEYS))
     start, end = (f"{datetime.fromtimestamp(moment):%Y-%m-%d %H:%M}" for moment in (since, min(until, time.time())))
     if not rows:
-        return f"No use is recorded from {start} to {end}."
+        return f"No use is recorded from {start} " + ("on." if since > time.time() else f"to {end}.")
     style = style_of(sys.stdout, ascii_only=bool(options.ascii))
     return f"GPU-hours from {start} to {end}\n\n{usage_text(rows, options.by, style)}"

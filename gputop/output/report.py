@@ -23,16 +23,17 @@ GPU_FAULTS = ("gpu-lost", "gpu-unresponsive", "hardware-error")
 RESERVES = ("tf-memory-hog", "framework-reservation")
 
 
-def report_text(job: JobRecord, style: Style, *, is_running: bool) -> str:
+def report_text(job: JobRecord, style: Style, *, is_running: bool, is_cut_off: bool = False) -> str:
+    """`is_cut_off` says that the readings stopped before the job did."""
     entry, width = job.latest, style.prose_width
     title = f"{_name(job)} on {gpus_text(job.gpus)} of {job.sheet.host}"
     lines = paragraph(title, width, "strong") + (
         paragraph(entry.command, width, "dim", [gap(2)]) if entry.command else []
     )
     lines += [[], *_charts(job, min(style.width - 2, WIDEST_CHART)), []]
-    lines += labelled(_facts(job, is_running), width, LABEL_WIDTH)
+    lines += labelled(_facts(job, is_running, is_cut_off), width, LABEL_WIDTH)
     verdict = job.note(job.verdict) if job.verdict else None
-    if verdict and verdict.fix:
+    if verdict and verdict.fix and not _may_lack_memory(job):  # a fix for speed often needs more memory
         lines += [[], *unwrapped_code(fix_passages(verdict.fix, width))]
     return style.text(lines)
 
@@ -54,9 +55,10 @@ def _name(job: JobRecord) -> str:
     return who_all([Process(pid=pid, name=job.latest.name, user=job.latest.user) for pid in job.members])
 
 
-def _facts(job: JobRecord, is_running: bool) -> Iterator[tuple[str, object]]:
+def _facts(job: JobRecord, is_running: bool, is_cut_off: bool) -> Iterator[tuple[str, object]]:
     amounts, seconds = job.amounts(), job.last_seen - job.first_seen
-    end = "and still runs" if is_running else f"to {_clock(job.last_seen)}"
+    is_live = is_running and not is_cut_off
+    end = "and still runs" if is_live else f"to {_clock(job.last_seen)}"
     yield "Seen", f"from {_clock(job.first_seen)} {end} ({duration_text(seconds)})"
     start = min(filter(None, job.members.values()), default=None)
     if start and job.first_seen - start > 120:
@@ -67,9 +69,11 @@ def _facts(job: JobRecord, is_running: bool) -> Iterator[tuple[str, object]]:
     yield "Energy", energy_text(amounts.joules) if amounts.metered else None
     if (peak := job.peak_bytes) is not None:
         missed = f"Readings were {duration_text(max(job.sheet.interval, 1))} apart, and a peak between two is missed."
-        yield "Peak memory", f"{mebibytes(peak)} ({size_text(peak)}) on one GPU. {missed}"
+        size = f"{mebibytes(peak)} ({size_text(peak)})" if peak >= GIB else mebibytes(peak)
+        yield "Peak memory", f"{size} on one GPU. {missed}"
         yield "Card needed", _card_needed(job, peak)
-    yield "Now" if is_running else "At the end", _ending(job, is_running)
+    words = _fullness(job, "is" if is_live else "was"), _fate(job, is_running, is_cut_off)
+    yield "Now" if is_live else "At the end", " ".join(filter(None, words)) or None
     if job.verdict and (note := job.note(job.verdict)):
         yield "Speed", f"Mostly {job.verdict}: {note.summary}"
     for number, name in enumerate(job.findings):
@@ -80,24 +84,38 @@ def _facts(job: JobRecord, is_running: bool) -> Iterator[tuple[str, object]]:
 def _card_needed(job: JobRecord, peak: int) -> str:
     if set(RESERVES) & set(job.findings):
         return "Its framework reserved memory up front, so the peak does not show its need."
-    if (fullest := _fullest_at_end(job)) and _is_near_full(fullest):
+    if _may_lack_memory(job):
         return f"At least {size_text(peak)}. The card was full, so it may have wanted more."
     size = next((size for size in CARD_GIGABYTES if peak <= USABLE_SHARE * size * GIB), None)
     return f"That peak fits a card of {size} GB." if size else f"More than {size_text(peak)}."
 
 
-def _ending(job: JobRecord, is_running: bool) -> str | None:
+def _may_lack_memory(job: JobRecord) -> bool:
+    return _ends_near_full(job) and not set(RESERVES) & set(job.findings)
+
+
+def _fullness(job: JobRecord, verb: str) -> str | None:
     if (use := _fullest_at_end(job)) is None:
         return None
     free, total = use.last_free_bytes or 0, use.total_bytes or 1
-    state = f"GPU {use.gpu} {'is' if is_running else 'was'} {1 - free / total:.0%} full, with {mebibytes(free)} free."
+    return f"GPU {use.gpu} {verb} {1 - free / total:.0%} full, with {mebibytes(free)} free."
+
+
+def _fate(job: JobRecord, is_running: bool, is_cut_off: bool) -> str | None:
     if is_running:
-        return state
+        return "The readings stop there, but it still runs." if is_cut_off else None
+    cause = None
     if faults := [name for name in job.findings if name in GPU_FAULTS]:
-        return f"{state} If it failed, its GPU may be the cause: see {listed(faults)} below."
-    if _is_near_full(use):
-        return f"{state} If it failed, it may have run out of memory."
-    return f"{state} The readings do not show why it ended: its own log will."
+        cause = f"If it failed, its GPU may be the cause: see {listed(faults)} below."
+    elif _ends_near_full(job):
+        cause = "If it failed, it may have run out of memory."
+    if is_cut_off:
+        return f"It still ran when the readings stopped, as after a reboot or with no recorder. {cause or ''}".strip()
+    return cause or "The readings do not show why it ended: its own log will."
+
+
+def _ends_near_full(job: JobRecord) -> bool:
+    return (fullest := _fullest_at_end(job)) is not None and _is_near_full(fullest)
 
 
 def _fullest_at_end(job: JobRecord) -> Use | None:

@@ -10,13 +10,14 @@ from gputop.store.folder import LONGEST_FILE_SECONDS, Store
 from gputop.store.sheets import LONGEST_GAP_SECONDS, Entry, Note, Sheet, Use, read_sheet
 
 SAME_START_SECONDS = 2  # a start time is reckoned from the boot time, which follows the clock
+SLACK_SECONDS = 5
 
 
 class JobRecord:
     """One job over its whole life. `entries` are in order of time, and `sheet` is that of the last."""
 
-    def __init__(self, sheet: Sheet) -> None:
-        self.sheet = sheet
+    def __init__(self, sheet: Sheet, sheets_of_host: list[Sheet]) -> None:
+        self.sheet, self._sheets_of_host = sheet, sheets_of_host
         self.entries: list[Entry] = []
         self.first_seen, self.last_seen = math.inf, -math.inf
         self.is_in_last_snapshot = False
@@ -39,6 +40,12 @@ class JobRecord:
     def minutes(self) -> Iterator[tuple[Use, Minute]]:
         """Sheet by sheet, so that the details of each are unpacked once."""
         return ((use, minute) for use, details in self._details.items() for minute in use.minutes(details))
+
+    @property
+    def outlasts_readings(self) -> bool:
+        """No snapshot follows its last, as when the recorder or the machine stopped."""
+        due = self.last_seen + 3 * self.sheet.interval + SLACK_SECONDS
+        return not any(sheet.start <= due and sheet.end > self.last_seen for sheet in self._sheets_of_host)
 
     @property
     def members(self) -> dict[int, float | None]:
@@ -87,9 +94,9 @@ class JobRecord:
             if use.gpu != gpu:
                 gpu, covered = use.gpu, -math.inf
             if use.end <= covered or not use.amounts.held:
-                covered = use.end if covered == -math.inf else covered
+                covered = max(use.end, covered) if covered == -math.inf or use.is_arrival else covered
                 continue
-            if 0 < use.start - covered <= LONGEST_GAP_SECONDS:  # between two writers, or two recordings
+            if 0 < use.start - covered <= LONGEST_GAP_SECONDS and not use.is_arrival:  # between two writers
                 gap = min(use.start, until) - max(covered, since)
                 yield from [(use.gpu, use.amounts.times(gap / use.amounts.held))] if gap > 0 else []
             start, covered = max(covered, since), use.end
@@ -130,7 +137,7 @@ def _jobs_of_host(sheets: list[Sheet]) -> list[JobRecord]:
             job = None
             for pid, start in entry.members:
                 found = _job_with(pid, start, entry, by_pid)
-                job = job or found or JobRecord(sheet)
+                job = job or found or JobRecord(sheet, sheets)
                 if found is None:
                     by_pid.setdefault(pid, []).append((start, job))
                 elif found is not job:  # ranks that were first seen apart
@@ -152,12 +159,18 @@ def _job_with(pid: int, start: float | None, entry: Entry, by_pid: ByPid) -> Job
         if start is not None and known_start is not None:
             if abs(start - known_start) <= SAME_START_SECONDS:
                 return job
-            if entry.uses[0].start < job.last_seen and job.latest.name == entry.name:  # the same, by another clock
+            if job.latest.name == entry.name and _is_by_another_clock(known_start, start, job, entry):
                 by_pid[pid].append((start, job))
                 return job
         elif entry.uses[0].start - job.last_seen <= LONGEST_GAP_SECONDS and job.latest.name in (None, entry.name):
             return job
     return None
+
+
+def _is_by_another_clock(known_start: float, start: float, job: JobRecord, entry: Entry) -> bool:
+    """Both had the pid at once. Or the clock stepped forward, which moves the start time and leaves a gap as long."""
+    gap = entry.uses[0].start - job.last_seen
+    return gap < 0 or (start < job.last_seen and 0 < start - known_start <= gap + SAME_START_SECONDS)
 
 
 def _absorb(job: JobRecord, other: JobRecord, by_pid: ByPid) -> None:

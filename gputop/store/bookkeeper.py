@@ -1,5 +1,6 @@
 """Turns one host's observations into sheets. Each snapshot accounts for the time since the one before."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from gputop.store.details import DetailsWriter
 from gputop.store.sheets import LONGEST_GAP_SECONDS, Entry, Note, Sheet, Use
 
 LONGEST_COMMAND = 2048
+TEARDOWN_SECONDS = 15
 
 Member = tuple[int, float | None]
 
@@ -23,6 +25,7 @@ class Bookkeeper:
         self._start = self._interval = 0.0
         self._jobs: list[_OpenJob] = []
         self._by_member: dict[Member, _OpenJob] = {}
+        self._listed_at: dict[int, float] = {}  # when each GPU last listed all its jobs
         self._marks: list[float] = []
         self._details = DetailsWriter()
 
@@ -34,15 +37,18 @@ class Bookkeeper:
         if before is None or now < before or now // HOUR != before // HOUR:
             closed = self.sheet()
             self._turn_the_page(now)
-        seconds = now - before if before is not None and 0 < now - before <= LONGEST_GAP_SECONDS else 0
+        seconds = now - before if before is not None and _follows(before, now) else 0
         self._last, self._interval = snapshot, observation.history.interval
         self._marks += [now] if any(event.kind == "finding" for event in observation.events) else []
         jobs = [(job, self._open(job)) for job in snapshot.jobs]
-        sharers = Counter(index for job, book in jobs for index in job.gpus if book.continues_on(index, now))
+        sharers = Counter(
+            index for job, book in jobs for index in job.gpus if book.continues_on(index, now, self._listed_at)
+        )
         earlier = {gpu.index: gpu for gpu in last.gpus} if last else {}
         cards = {gpu.index: _Card.of(gpu, earlier.get(gpu.index), seconds, sharers[gpu.index]) for gpu in snapshot.gpus}
         for job, book in jobs:
-            book.add(job, observation, cards, seconds)
+            book.add(job, observation, cards, seconds, self._listed_at)
+        self._listed_at |= {gpu.index: now for gpu in snapshot.gpus if _lists_all_jobs(gpu)}
         self._details.end_line()
         self._note_lost_gpus(snapshot, before)
         return closed
@@ -83,6 +89,14 @@ class Bookkeeper:
 
 def _members(job: Job) -> list[Member]:
     return [(each.pid, each.start_timestamp) for each in job.processes]
+
+
+def _follows(before: float, now: float) -> bool:
+    return 0 <= now - before <= LONGEST_GAP_SECONDS
+
+
+def _lists_all_jobs(gpu: Gpu) -> bool:
+    return gpu.state == "ok" and gpu.processes is not None and not gpu.processes_partial
 
 
 class _Card(NamedTuple):
@@ -128,20 +142,26 @@ class _OpenJob:
         self._verdict_seconds: dict[str, float] = {}
         self._notes: dict[str, Note] = {}
 
-    def continues_on(self, gpu: int, now: float) -> bool:
-        return gpu in self.ends and 0 <= now - self.ends[gpu] <= LONGEST_GAP_SECONDS
+    def continues_on(self, gpu: int, now: float, listed_at: dict[int, float]) -> bool:
+        """It was there a short time ago, and no snapshot since has shown the GPU without it."""
+        end = self.ends.get(gpu)
+        return end is not None and _follows(end, now) and not end < listed_at.get(gpu, end) < now
 
     def goes_on(self, now: float) -> bool:
-        return any(self.continues_on(gpu, now) for gpu in self.ends)
+        return any(_follows(end, now) for end in self.ends.values())
 
-    def add(self, job: Job, observation: Observation, cards: dict[int, _Card], seconds: float) -> None:
+    def add(
+        self, job: Job, observation: Observation, cards: dict[int, _Card], seconds: float, listed_at: dict[int, float]
+    ) -> None:
         now = observation.snapshot.time.timestamp()
         self._lead, self._launcher_pid = job.lead, job.launcher_pid
         pids, gpus = set(job.pids), set(job.gpus)
         for index in job.gpus:
-            continues = self.continues_on(index, now)
+            continues = self.continues_on(index, now, listed_at)
             if not continues or index not in self._current:
-                self._current[index] = _OpenUse(index, self.ends[index] if continues else now, self._details)
+                is_arrival = not continues and _follows(listed_at.get(index, -math.inf), now)
+                start = self.ends[index] if continues else now
+                self._current[index] = _OpenUse(index, start, self._details, is_arrival=is_arrival)
                 self._uses.append(self._current[index])
             self._current[index].add(now, cards[index], [p for gpu, p in job.placements if gpu.index == index])
             self.ends[index] = now
@@ -176,14 +196,15 @@ class _OpenJob:
 
 
 class _OpenUse:
-    def __init__(self, gpu: int, start: float, details: DetailsWriter) -> None:
-        self._gpu, self._start, self._end = gpu, start, start
+    def __init__(self, gpu: int, start: float, details: DetailsWriter, *, is_arrival: bool) -> None:
+        self._gpu, self._start, self._end, self._is_arrival = gpu, start, start, is_arrival
         self._details, self._number = details, details.new_number()
         self._closed_amounts = Amounts()
         self._minute = Minute(0, 0, None, Amounts())
         self._peak: int | None = None
         self._free: int | None = None
         self._total: int | None = None
+        self._size_then, self._filled_at = 0, start
 
     def add(self, now: float, card: _Card, processes: Sequence[Process]) -> None:
         minute = self._minute
@@ -194,14 +215,24 @@ class _OpenUse:
         sizes = [process.gpu_memory_bytes for process in processes if process.gpu_memory_bytes is not None]
         peak_mib = max(sum(sizes) // MIB, minute.peak_mib or 0) if sizes else minute.peak_mib
         amounts = minute.amounts.plus(card.amounts(processes, now - self._end))
+        if not self._may_be_ending(sum(sizes), now):
+            device = next((mig for mig in card.gpu.mig_devices if mig.uuid == processes[0].mig_uuid), card.gpu)
+            self._free, self._total = device.memory_free_bytes, device.memory_total_bytes
+            self._size_then, self._filled_at = sum(sizes), now
         self._minute, self._end = Minute(minute.start, now - self._start, peak_mib, amounts), now
         self._peak = max(sum(sizes), self._peak or 0) if sizes else self._peak
-        device = next((mig for mig in card.gpu.mig_devices if mig.uuid == processes[0].mig_uuid), card.gpu)
-        self._free, self._total = device.memory_free_bytes, device.memory_total_bytes
+
+    def _may_be_ending(self, size: int, now: float) -> bool:
+        """A job that dies frees its memory first. How full the card was before that is what tells why."""
+        has_just_fallen = self._filled_at == self._end or now - self._filled_at <= TEARDOWN_SECONDS
+        return size < self._size_then / 2 and has_just_fallen
 
     def use(self) -> Use:
         amounts = self._closed_amounts.plus(self._minute.amounts).rounded()
-        return Use(self._gpu, self._start, self._end, amounts, self._peak, self._free, self._total, number=self._number)
+        memory = self._peak, self._free, self._total
+        return Use(
+            self._gpu, self._start, self._end, amounts, *memory, number=self._number, is_arrival=self._is_arrival
+        )
 
     def last_minute(self) -> tuple[int, Minute]:
         return self._number, self._minute.rounded()

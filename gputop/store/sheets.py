@@ -21,7 +21,10 @@ NOTHING = Raw(b"null")
 
 
 class Use(Struct, array_like=True, gc=False, eq=False):
-    """One job on one GPU, for an unbroken time. Its minutes are decoded only when that time must be cut."""
+    """One job on one GPU, for an unbroken time. Its minutes are decoded only when that time must be cut.
+
+    `is_arrival` says that the snapshot before showed the GPU without the job.
+    """
 
     gpu: int
     start: float
@@ -32,6 +35,7 @@ class Use(Struct, array_like=True, gc=False, eq=False):
     total_bytes: int | None
     inline_minutes: Raw = NOTHING
     number: int | None = None
+    is_arrival: bool = False
 
     def minutes(self, details: bytes) -> list[Minute]:
         if self.number is None:

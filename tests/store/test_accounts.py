@@ -79,6 +79,27 @@ def test_a_long_gap_counts_for_nothing(store):
     assert jobs_of(store)[SITS].amounts().held == 360
 
 
+@pytest.mark.parametrize("visit_seconds", [10, 30])
+def test_jobs_that_take_turns_are_charged_only_for_their_own(store, visit_seconds):
+    def at(second):
+        return snapshot(gpu(process(7 if second % 240 < visit_seconds else 8)), second=second)
+
+    record(store, map(at, range(0, 2400, 10)))
+    held = [jobs_of(store)["gpu01", pid].amounts().held for pid in (7, 8)]
+    assert held == [10 * (visit_seconds - 10), 10 * (230 - visit_seconds)]
+
+
+def test_a_list_of_jobs_that_cannot_be_read_is_no_absence(store):
+    cards = gpu(process(7)), replace(gpu(), processes=None), gpu(process(7))
+    record(store, [snapshot(card, second=10 * number) for number, card in enumerate(cards)])
+    assert jobs_of(store)["gpu01", 7].amounts().held == 20
+
+
+def test_a_clock_that_steps_forward_splits_no_job(store):
+    record(store, [snapshot(gpu(process(7, age=3600 - step)), second=10 + step) for step in (0, 30)])
+    assert len(whole_jobs(Sheets(store).between, 0, 2**33)) == 1
+
+
 def test_a_clock_that_goes_back_loses_no_job_and_counts_nothing_twice(store):
     latecomer = [snapshot(gpu(process(7)), second=second) for second in (60, 120)]
     record(store, [*map(night, range(0, 601, 60)), *latecomer, *map(night, range(180, 661, 60))])

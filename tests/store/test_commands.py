@@ -11,7 +11,7 @@ import pytest
 from gputop.base.errors import UsageError
 from gputop.base.moments import parse_moment
 from tests.store.night import SINCE, night, save_recording
-from tests.support.models import NOW
+from tests.support.models import NOW, gpu, process, snapshot
 from tests.support.nvml.devices import GIB
 from tests.support.snapshots import findings, processes
 from tests.support.waiting import wait_until
@@ -54,6 +54,20 @@ def test_the_report_of_an_old_job(stored):
         words in report for words in ("40,000 MiB", "a card of 48 GB", "between two is missed", "60% of the time")
     )
     assert stored.run("jobs", 99).returncode == 2
+
+
+def test_a_report_tells_the_end_of_the_readings_from_that_of_the_job(stored):
+    ended, cut_off = (" ".join(stored.run("jobs", pid).stdout.split()) for pid in (4370, 5120))
+    assert ["still ran when the readings stopped" in report for report in (ended, cut_off)] == [False, True]
+    assert ["do not show why it ended" in report for report in (ended, cut_off)] == [True, False]
+
+
+@pytest.mark.parametrize(("sizes", "is_suspected"), [([40000, 500], True), ([40000, 500, 500], False)])
+def test_a_job_that_frees_its_memory_as_it_dies(machine, sizes, is_suspected):
+    cards = [*(gpu(process(7, mib)) for mib in sizes), gpu()]
+    save_recording(machine.home / "dies", [snapshot(card, second=10 * number) for number, card in enumerate(cards)])
+    machine.run("record", "--replay", "dies")
+    assert ("run out of memory" in " ".join(machine.run("jobs", 7).stdout.split())) == is_suspected
 
 
 def test_a_past_moment_once_and_in_the_dashboard(stored):
@@ -125,6 +139,7 @@ NOON = datetime(2026, 3, 4, 12).timestamp()
     ("text", "moment"),
     [
         ("90m", datetime(2026, 3, 4, 10, 30)),
+        ("730d", datetime(2024, 3, 4, 12)),
         (" 2H ago", datetime(2026, 3, 4, 10)),
         ("3:10", datetime(2026, 3, 4, 3, 10)),
         ("23:10:05", datetime(2026, 3, 3, 23, 10, 5)),
@@ -137,7 +152,7 @@ def test_moments_as_people_type_them(text, moment):
     assert parse_moment(text, NOON) == moment.timestamp()
 
 
-@pytest.mark.parametrize("text", ["", "25:00", "01/02/2026", "0001-01-01", "soon"])
+@pytest.mark.parametrize("text", ["", "25:00", "01/02/2026", "0001-01-01", "1772625600", "soon"])
 def test_what_is_no_moment(text):
     with pytest.raises(UsageError, match="not a moment"):
         parse_moment(text, NOON)
