@@ -2,19 +2,15 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple
 
-from gputop.base.units import HOUR, MIB, MINUTE
-from gputop.model import Finding, Gpu, Job, Process, Snapshot
-from gputop.model.availability import has_unexplained_work
+from gputop.base.units import HOUR
+from gputop.model import Finding, Gpu, Job, Snapshot
 from gputop.monitor import Observation
-from gputop.store.amounts import Amounts, Minute
 from gputop.store.details import DetailsWriter
-from gputop.store.sheets import LONGEST_GAP_SECONDS, Entry, Note, Sheet, Use
+from gputop.store.meter import Card, Meter
+from gputop.store.sheets import LONGEST_GAP_SECONDS, Entry, Note, Sheet
 
 LONGEST_COMMAND = 2048
-TEARDOWN_SECONDS = 15
 
 Member = tuple[int, float | None]
 
@@ -45,7 +41,7 @@ class Bookkeeper:
             index for job, book in jobs for index in job.gpus if book.continues_on(index, now, self._listed_at)
         )
         earlier = {gpu.index: gpu for gpu in last.gpus} if last else {}
-        cards = {gpu.index: _Card.of(gpu, earlier.get(gpu.index), seconds, sharers[gpu.index]) for gpu in snapshot.gpus}
+        cards = {gpu.index: Card.of(gpu, earlier.get(gpu.index), seconds, sharers[gpu.index]) for gpu in snapshot.gpus}
         for job, book in jobs:
             book.add(job, observation, cards, seconds, self._listed_at)
         self._listed_at |= {gpu.index: now for gpu in snapshot.gpus if _lists_all_jobs(gpu)}
@@ -99,45 +95,14 @@ def _lists_all_jobs(gpu: Gpu) -> bool:
     return gpu.state == "ok" and gpu.processes is not None and not gpu.processes_partial
 
 
-class _Card(NamedTuple):
-    """A GPU during one interval. `sharers` is how many jobs it is split among."""
-
-    gpu: Gpu
-    watts: float | None
-    sharers: int
-    samples_fail: bool
-
-    @classmethod
-    def of(cls, gpu: Gpu, earlier: Gpu | None, seconds: float, sharers: int) -> "_Card":
-        """The energy counter misses no burst, but starts again when the driver is loaded."""
-        now, then = gpu.energy_joules, earlier.energy_joules if earlier else None
-        watts = (now - then) / seconds if seconds and now is not None and then is not None and now >= then else None
-        return cls(gpu, gpu.power_watts if watts is None else watts, sharers, has_unexplained_work(gpu))
-
-    def amounts(self, processes: Sequence[Process], seconds: float) -> Amounts:
-        split = seconds / max(self.sharers, 1)
-        energy = (0, 0) if self.watts is None else (seconds, self.watts * split)
-        if self.samples_fail or any(each.sm_percent is None or each.mps_role for each in processes):
-            return Amounts(seconds, split, 0, 0, 0, *energy)
-        percent = min(sum(process.sm_percent or 0 for process in processes), 100)
-        return Amounts(
-            seconds,
-            split,
-            seconds,
-            seconds * percent / 100,
-            0 if percent or self.gpu.works_on_video else split,
-            *energy,
-        )
-
-
 class _OpenJob:
     def __init__(self, ends: dict[int, float], details: DetailsWriter) -> None:
         """`ends` has the time at which it was last seen on each GPU."""
         self.ends = dict(ends)
         self.members: list[Member] = []
         self._details, self._number = details, details.new_number()
-        self._uses: list[_OpenUse] = []
-        self._current: dict[int, _OpenUse] = {}
+        self._meters: list[Meter] = []
+        self._current: dict[int, Meter] = {}
         self._findings: dict[str, None] = {}
         self._verdict_seconds: dict[str, float] = {}
         self._notes: dict[str, Note] = {}
@@ -151,7 +116,7 @@ class _OpenJob:
         return any(_follows(end, now) for end in self.ends.values())
 
     def add(
-        self, job: Job, observation: Observation, cards: dict[int, _Card], seconds: float, listed_at: dict[int, float]
+        self, job: Job, observation: Observation, cards: dict[int, Card], seconds: float, listed_at: dict[int, float]
     ) -> None:
         now = observation.snapshot.time.timestamp()
         self._lead, self._launcher_pid = job.lead, job.launcher_pid
@@ -161,8 +126,8 @@ class _OpenJob:
             if not continues or index not in self._current:
                 is_arrival = not continues and _follows(listed_at.get(index, -math.inf), now)
                 start = self.ends[index] if continues else now
-                self._current[index] = _OpenUse(index, start, self._details, is_arrival=is_arrival)
-                self._uses.append(self._current[index])
+                self._current[index] = Meter(index, start, self._details, is_arrival=is_arrival)
+                self._meters.append(self._current[index])
             self._current[index].add(now, cards[index], [p for gpu, p in job.placements if gpu.index == index])
             self.ends[index] = now
         for finding in observation.snapshot.findings:
@@ -185,54 +150,11 @@ class _OpenJob:
             lead.uid,
             lead.name,
             lead.command and lead.command[:LONGEST_COMMAND],
-            [use.use() for use in self._uses],
+            [meter.use() for meter in self._meters],
             list(self._findings),
             dict(self._verdict_seconds),
             number=self._number,
         )
 
     def changing_details(self) -> list[tuple[int, object]]:
-        return [(self._number, self._notes), *[use.last_minute() for use in self._uses]]
-
-
-class _OpenUse:
-    def __init__(self, gpu: int, start: float, details: DetailsWriter, *, is_arrival: bool) -> None:
-        self._gpu, self._start, self._end, self._is_arrival = gpu, start, start, is_arrival
-        self._details, self._number = details, details.new_number()
-        self._closed_amounts = Amounts()
-        self._minute = Minute(0, 0, None, Amounts())
-        self._peak: int | None = None
-        self._free: int | None = None
-        self._total: int | None = None
-        self._size_then, self._filled_at = 0, start
-
-    def add(self, now: float, card: _Card, processes: Sequence[Process]) -> None:
-        minute = self._minute
-        if minute.end > minute.start and (now - 0.001) // MINUTE != (self._end - 0.001) // MINUTE:
-            self._details.add(self._number, minute.rounded())
-            self._closed_amounts = self._closed_amounts.plus(minute.amounts)
-            minute = Minute(minute.end, minute.end, None, Amounts())
-        sizes = [process.gpu_memory_bytes for process in processes if process.gpu_memory_bytes is not None]
-        peak_mib = max(sum(sizes) // MIB, minute.peak_mib or 0) if sizes else minute.peak_mib
-        amounts = minute.amounts.plus(card.amounts(processes, now - self._end))
-        if not self._may_be_ending(sum(sizes), now):
-            device = next((mig for mig in card.gpu.mig_devices if mig.uuid == processes[0].mig_uuid), card.gpu)
-            self._free, self._total = device.memory_free_bytes, device.memory_total_bytes
-            self._size_then, self._filled_at = sum(sizes), now
-        self._minute, self._end = Minute(minute.start, now - self._start, peak_mib, amounts), now
-        self._peak = max(sum(sizes), self._peak or 0) if sizes else self._peak
-
-    def _may_be_ending(self, size: int, now: float) -> bool:
-        """A job that dies frees its memory first. How full the card was before that is what tells why."""
-        has_just_fallen = self._filled_at == self._end or now - self._filled_at <= TEARDOWN_SECONDS
-        return size < self._size_then / 2 and has_just_fallen
-
-    def use(self) -> Use:
-        amounts = self._closed_amounts.plus(self._minute.amounts).rounded()
-        memory = self._peak, self._free, self._total
-        return Use(
-            self._gpu, self._start, self._end, amounts, *memory, number=self._number, is_arrival=self._is_arrival
-        )
-
-    def last_minute(self) -> tuple[int, Minute]:
-        return self._number, self._minute.rounded()
+        return [(self._number, self._notes), *[meter.last_minute() for meter in self._meters]]

@@ -1,0 +1,87 @@
+"""Measures what one job uses of one GPU, snapshot by snapshot."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gputop.base.units import MIB, MINUTE
+from gputop.model import Gpu, Process
+from gputop.model.availability import has_unexplained_work
+from gputop.store.amounts import Amounts, Minute
+from gputop.store.details import DetailsWriter
+from gputop.store.sheets import Use
+
+TEARDOWN_SECONDS = 15
+
+
+class Card(NamedTuple):
+    """A GPU during one interval. `sharers` is how many jobs it is split among."""
+
+    gpu: Gpu
+    watts: float | None
+    sharers: int
+    samples_fail: bool
+
+    @classmethod
+    def of(cls, gpu: Gpu, earlier: Gpu | None, seconds: float, sharers: int) -> "Card":
+        """The energy counter misses no burst, but starts again when the driver is loaded."""
+        now, then = gpu.energy_joules, earlier.energy_joules if earlier else None
+        watts = (now - then) / seconds if seconds and now is not None and then is not None and now >= then else None
+        return cls(gpu, gpu.power_watts if watts is None else watts, sharers, has_unexplained_work(gpu))
+
+    def amounts(self, processes: Sequence[Process], seconds: float) -> Amounts:
+        split = seconds / max(self.sharers, 1)
+        energy = (0, 0) if self.watts is None else (seconds, self.watts * split)
+        if self.samples_fail or any(each.sm_percent is None or each.mps_role for each in processes):
+            return Amounts(seconds, split, 0, 0, 0, *energy)
+        percent = min(sum(process.sm_percent or 0 for process in processes), 100)
+        return Amounts(
+            seconds,
+            split,
+            seconds,
+            seconds * percent / 100,
+            0 if percent or self.gpu.works_on_video else split,
+            *energy,
+        )
+
+
+class Meter:
+    def __init__(self, gpu: int, start: float, details: DetailsWriter, *, is_arrival: bool) -> None:
+        self._gpu, self._start, self._end, self._is_arrival = gpu, start, start, is_arrival
+        self._details, self._number = details, details.new_number()
+        self._closed_amounts = Amounts()
+        self._minute = Minute(0, 0, None, Amounts())
+        self._peak: int | None = None
+        self._free: int | None = None
+        self._total: int | None = None
+        self._size_then, self._filled_at = 0, start
+
+    def add(self, now: float, card: Card, processes: Sequence[Process]) -> None:
+        minute = self._minute
+        if minute.end > minute.start and (now - 0.001) // MINUTE != (self._end - 0.001) // MINUTE:
+            self._details.add(self._number, minute.rounded())
+            self._closed_amounts = self._closed_amounts.plus(minute.amounts)
+            minute = Minute(minute.end, minute.end, None, Amounts())
+        sizes = [process.gpu_memory_bytes for process in processes if process.gpu_memory_bytes is not None]
+        peak_mib = max(sum(sizes) // MIB, minute.peak_mib or 0) if sizes else minute.peak_mib
+        amounts = minute.amounts.plus(card.amounts(processes, now - self._end))
+        if not self._may_be_ending(sum(sizes), now):
+            device = next((mig for mig in card.gpu.mig_devices if mig.uuid == processes[0].mig_uuid), card.gpu)
+            self._free, self._total = device.memory_free_bytes, device.memory_total_bytes
+            self._size_then, self._filled_at = sum(sizes), now
+        self._minute, self._end = Minute(minute.start, now - self._start, peak_mib, amounts), now
+        self._peak = max(sum(sizes), self._peak or 0) if sizes else self._peak
+
+    def _may_be_ending(self, size: int, now: float) -> bool:
+        """A job that dies frees its memory first. How full the card was before that is what tells why."""
+        has_just_fallen = self._filled_at == self._end or now - self._filled_at <= TEARDOWN_SECONDS
+        return size < self._size_then / 2 and has_just_fallen
+
+    def use(self) -> Use:
+        amounts = self._closed_amounts.plus(self._minute.amounts).rounded()
+        memory = self._peak, self._free, self._total
+        return Use(
+            self._gpu, self._start, self._end, amounts, *memory, number=self._number, is_arrival=self._is_arrival
+        )
+
+    def last_minute(self) -> tuple[int, Minute]:
+        return self._number, self._minute.rounded()
