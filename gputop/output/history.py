@@ -49,9 +49,7 @@ def _cell(value: Any) -> Any:
 
 
 def jobs_text(rows: Sequence[Row], style: Style) -> str:
-    def each(key: str) -> list[Any]:
-        return [row[key] for row in rows]
-
+    each = partial(_values, rows)
     hosts, busy = each("host"), each("mean_busy_percent")
     began, ended = _moments(each("first_seen")), _moments(each("last_seen"))
     durations = [duration_text(end - start) for start, end in zip(began, ended, strict=True)]
@@ -76,9 +74,7 @@ def jobs_text(rows: Sequence[Row], style: Style) -> str:
 
 
 def usage_text(rows: Sequence[Row], by: str, style: Style) -> str:
-    def each(key: str) -> list[Any]:
-        return [row[key] for row in rows]
-
+    each = partial(_values, rows)
     held, busy, idle = each("gpu_hours"), each("busy_gpu_hours"), each("idle_gpu_hours")
     names = {key: ["unknown" if name is None else str(name) for name in each(key)] for key in GROUP_KEYS[by]}
     shares = Column[Hours]("", 10, 3, partial(_shares, max(held) or 1), widest=40)
@@ -92,6 +88,10 @@ def usage_text(rows: Sequence[Row], by: str, style: Style) -> str:
     ]
     total: Line = [(f"{_hours(sum(held))} GPU-hours were held in all.  ", "plain")]
     return f"{table_text(series, style)}\n\n{style.text([total + LEGEND * style.is_terminal])}"
+
+
+def _values(rows: Sequence[Row], key: str) -> list[Any]:
+    return [row[key] for row in rows]
 
 
 def _shares(most: float, hours: Hours, cells: int) -> Line:

@@ -45,8 +45,8 @@ def in_a_sentence(job: JobRecord) -> str:
         parts.append(f"its peak was {size_text(job.peak_bytes)}")
     if amounts.measured:
         parts.append(f"it was {amounts.busy / amounts.measured:.0%} busy")
-    if (fullest := _fullest_at_end(job)) and _is_near_full(fullest):
-        parts.append(f"GPU {fullest.gpu} was nearly full at the end")
+    if use := _near_full_at_end(job):
+        parts.append(f"GPU {use.gpu} was nearly full at the end")
     sentence = listed(parts)
     return f"{sentence[:1].upper()}{sentence[1:]}." if parts else ""
 
@@ -82,16 +82,20 @@ def _facts(job: JobRecord, is_running: bool, is_cut_off: bool) -> Iterator[tuple
 
 
 def _card_needed(job: JobRecord, peak: int) -> str:
-    if set(RESERVES) & set(job.findings):
+    if _reserves(job):
         return "Its framework reserved memory up front, so the peak does not show its need."
-    if _may_lack_memory(job):
+    if _near_full_at_end(job):
         return f"At least {size_text(peak)}. The card was full, so it may have wanted more."
     size = next((size for size in CARD_GIGABYTES if peak <= USABLE_SHARE * size * GIB), None)
     return f"That peak fits a card of {size} GB." if size else f"More than {size_text(peak)}."
 
 
+def _reserves(job: JobRecord) -> bool:
+    return any(name in RESERVES for name in job.findings)
+
+
 def _may_lack_memory(job: JobRecord) -> bool:
-    return _ends_near_full(job) and not set(RESERVES) & set(job.findings)
+    return _near_full_at_end(job) is not None and not _reserves(job)
 
 
 def _fullness(job: JobRecord, verb: str) -> str | None:
@@ -107,15 +111,11 @@ def _fate(job: JobRecord, is_running: bool, is_cut_off: bool) -> str | None:
     cause = None
     if faults := [name for name in job.findings if name in GPU_FAULTS]:
         cause = f"If it failed, its GPU may be the cause: see {listed(faults)} below."
-    elif _ends_near_full(job):
+    elif _near_full_at_end(job):
         cause = "If it failed, it may have run out of memory."
     if is_cut_off:
         return f"It still ran when the readings stopped, as after a reboot or with no recorder. {cause or ''}".strip()
     return cause or "The readings do not show why it ended: its own log will."
-
-
-def _ends_near_full(job: JobRecord) -> bool:
-    return (fullest := _fullest_at_end(job)) is not None and _is_near_full(fullest)
 
 
 def _fullest_at_end(job: JobRecord) -> Use | None:
@@ -125,8 +125,9 @@ def _fullest_at_end(job: JobRecord) -> Use | None:
     return min(last, key=lambda use: (use.last_free_bytes or 0) / (use.total_bytes or 1), default=None)
 
 
-def _is_near_full(use: Use) -> bool:
-    return (use.last_free_bytes or 0) <= NEAR_FULL_SHARE * (use.total_bytes or 0)
+def _near_full_at_end(job: JobRecord) -> Use | None:
+    use = _fullest_at_end(job)
+    return use if use and (use.last_free_bytes or 0) <= NEAR_FULL_SHARE * (use.total_bytes or 0) else None
 
 
 def _charts(job: JobRecord, cells: int) -> list[Line]:

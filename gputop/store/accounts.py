@@ -21,12 +21,12 @@ class JobRecord:
         self.entries: list[Entry] = []
         self.first_seen, self.last_seen = math.inf, -math.inf
         self.is_in_last_snapshot = False
-        self._details: dict[Use, bytes] = {}  # each use, with the details of its sheet
+        self._sheet_of: dict[Use, Sheet] = {}
 
     def add(self, entry: Entry, sheet: Sheet) -> None:
         self.entries.append(entry)
         for use in entry.uses:
-            self._details[use] = sheet.details
+            self._sheet_of[use] = sheet
             if use.start < self.first_seen:
                 self.first_seen = use.start
             if use.end > self.last_seen:
@@ -34,12 +34,11 @@ class JobRecord:
 
     def absorb(self, other: "JobRecord") -> None:
         for entry in other.entries:
-            self.add(entry, other.sheet)
-        self._details |= other._details
+            self.add(entry, other._sheet_of[entry.uses[0]])
 
     def minutes(self) -> Iterator[tuple[Use, Minute]]:
         """Sheet by sheet, so that the details of each are unpacked once."""
-        return ((use, minute) for use, details in self._details.items() for minute in use.minutes(details))
+        return ((use, minute) for use, sheet in self._sheet_of.items() for minute in use.minutes(sheet.details))
 
     @property
     def outlasts_readings(self) -> bool:
@@ -55,15 +54,15 @@ class JobRecord:
     @property
     def uses(self) -> list[Use]:
         """By GPU, and then in order of time. Of two that start together, the longer is first."""
-        return sorted(self._details, key=lambda use: (use.gpu, use.start, -use.end))
+        return sorted(self._sheet_of, key=lambda use: (use.gpu, use.start, -use.end))
 
     @property
     def gpus(self) -> list[int]:
-        return sorted({use.gpu for use in self._details})
+        return sorted({use.gpu for use in self._sheet_of})
 
     @property
     def peak_bytes(self) -> int | None:
-        peaks = [use.peak_bytes for use in self._details if use.peak_bytes is not None]
+        peaks = [use.peak_bytes for use in self._sheet_of if use.peak_bytes is not None]
         return max(peaks) if peaks else None
 
     @property
@@ -82,7 +81,7 @@ class JobRecord:
     def note(self, name: str) -> Note | None:
         """The last words of a finding or a verdict."""
         having = (entry for entry in reversed(self.entries) if name in entry.findings or name in entry.verdict_seconds)
-        return next((entry.notes(self._details[entry.uses[0]]).get(name) for entry in having), None)
+        return next((entry.notes(self._sheet_of[entry.uses[0]].details).get(name) for entry in having), None)
 
     def amounts(self, since: float = -math.inf, until: float = math.inf) -> Amounts:
         return total([amounts for _, amounts in self.portions(since, until)])
@@ -103,7 +102,8 @@ class JobRecord:
             if start <= use.start and use.end <= until:
                 yield use.gpu, use.amounts
             elif start < use.end and use.start < until:
-                yield use.gpu, _cut(use.minutes(self._details[use]), start - use.start, until - use.start)
+                minutes = use.minutes(self._sheet_of[use].details)
+                yield use.gpu, _cut(minutes, start - use.start, until - use.start)
 
 
 ByPid = dict[int, list[tuple[float | None, JobRecord]]]

@@ -62,14 +62,15 @@ class Meter:
             self._closed_amounts = self._closed_amounts.plus(minute.amounts)
             minute = Minute(minute.end, minute.end, None, Amounts())
         sizes = [process.gpu_memory_bytes for process in processes if process.gpu_memory_bytes is not None]
-        peak_mib = max(sum(sizes) // MIB, minute.peak_mib or 0) if sizes else minute.peak_mib
+        size = sum(sizes)
+        peak_mib = max(size // MIB, minute.peak_mib or 0) if sizes else minute.peak_mib
         amounts = minute.amounts.plus(card.amounts(processes, now - self._end))
-        if not self._may_be_ending(sum(sizes), now):
+        if not self._may_be_ending(size, now):
             device = next((mig for mig in card.gpu.mig_devices if mig.uuid == processes[0].mig_uuid), card.gpu)
             self._free, self._total = device.memory_free_bytes, device.memory_total_bytes
-            self._size_then, self._filled_at = sum(sizes), now
+            self._size_then, self._filled_at = size, now
         self._minute, self._end = Minute(minute.start, now - self._start, peak_mib, amounts), now
-        self._peak = max(sum(sizes), self._peak or 0) if sizes else self._peak
+        self._peak = max(size, self._peak or 0) if sizes else self._peak
 
     def _may_be_ending(self, size: int, now: float) -> bool:
         """A job that dies frees its memory first. How full the card was before that is what tells why."""

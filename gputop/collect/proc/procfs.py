@@ -92,16 +92,15 @@ def stat(pid: int, thread: int | None = None) -> Stat | None:
     )
 
 
-def number(content: bytes | None, key: bytes) -> int | None:
+def number(content: bytes | None, key: bytes, base: int = 10) -> int | None:
     """From a file with lines of `key: value`, such as status or io."""
     value = (content or b"").partition(b"\n%s:" % key)[2][:40].split(maxsplit=1)
-    return int(value[0]) if value else None
+    return int(value[0], base) if value else None
 
 
 def pending_signals(pid: int) -> set[int]:
     """Those that were sent to the process, and that it blocks."""
-    digits = (read(pid, "status") or b"").partition(b"\nShdPnd:")[2].partition(b"\n")[0]
-    mask = int(digits or b"0", 16)
+    mask = number(read(pid, "status"), b"ShdPnd", base=16) or 0
     return {bit + 1 for bit in range(mask.bit_length()) if mask >> bit & 1}
 
 
