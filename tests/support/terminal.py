@@ -8,6 +8,7 @@ import struct
 import subprocess
 import termios
 from contextlib import suppress
+from copy import copy
 
 import pyte
 
@@ -18,9 +19,26 @@ UP, DOWN, HOME, END, PAGE_UP, PAGE_DOWN = "\x1b[A", "\x1b[B", "\x1b[H", "\x1b[F"
 F9 = "\x1b[20~"
 LEFT_BUTTON, WHEEL_UP, WHEEL_DOWN = 0, 64, 65
 
-WRAPPING, CURSOR = 7, 25
+WRAPPING, CURSOR, OTHER_SCREEN = 7, 25, 1049
 PRIVATE_MODE = re.compile(rb"\x1b\[\?(\d+)([hl])")
 FILLER = b"\0"
+
+
+class Screen(pyte.Screen):
+    """pyte has no other screen. A shell's prompt would land in the dashboard's last frame, and might wrap there."""
+
+    _shell_screen = None
+
+    def set_mode(self, *modes, private=False):
+        super().set_mode(*modes, private=private)
+        if private and OTHER_SCREEN in modes:
+            self._shell_screen = copy(self.buffer), self.cursor.x, self.cursor.y
+            self.buffer.clear()
+
+    def reset_mode(self, *modes, private=False):
+        super().reset_mode(*modes, private=private)
+        if private and OTHER_SCREEN in modes and self._shell_screen:
+            self.buffer, self.cursor.x, self.cursor.y = self._shell_screen
 
 
 class Terminal:
@@ -33,7 +51,7 @@ class Terminal:
             prepare()
 
         self.raw = b""
-        self._screen = pyte.Screen(columns, rows)
+        self._screen = Screen(columns, rows)
         self._parser = pyte.ByteStream(self._screen)
         self._parsed = 0
         self._near_end, far_end = os.openpty()
