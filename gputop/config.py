@@ -6,9 +6,10 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
-from msgspec import Meta, ValidationError, convert
+from msgspec import Meta, Struct, ValidationError, convert
+from msgspec.structs import replace
 
 from gputop.base.choices import GROUPINGS
 from gputop.base.errors import UsageError
@@ -24,7 +25,7 @@ STRING_OR_COMMENT = (
     r'''"""(?:[^"\\]+|\\[\s\S]|"(?!""))*"{0,5}|"(?:[^"\\\n]+|\\.)*"?|'''
     r"""'''(?:[^']+|'(?!''))*'{0,5}|'[^'\n]*'?|#.*"""
 )
-URL_ONWARD = re.compile(r"(://|\burl\W).*", re.IGNORECASE)
+URL_ONWARD = r"(?i)(://|\burl\W).*"
 ALWAYS_SHOWN = (
     "driver-missing",
     "driver-not-loaded",
@@ -35,7 +36,7 @@ ALWAYS_SHOWN = (
 )
 
 
-class Config(NamedTuple):
+class Config(Struct, frozen=True):
     """The user's settings. The dashboard's have the names of their flags, and None leaves a choice to the store."""
 
     rules: RuleSettings = RuleSettings()
@@ -52,7 +53,7 @@ class Config(NamedTuple):
     hosts: Mapping[str, Sequence[str]] = MappingProxyType({})
 
 
-class Key(NamedTuple):
+class Key(Struct, frozen=True):
     """What a key of the file takes: as a type for msgspec, and in words for a message."""
 
     type: Any
@@ -89,7 +90,7 @@ SETTINGS = (
     ("dashboard.ascii", "ascii", SWITCH),
     ("dashboard.read_only", "read_only", SWITCH),
     ("logs.enabled", "logs", SWITCH),
-    ("store.path", "store_path", TEXT._replace(parse=_store_path)),
+    ("store.path", "store_path", replace(TEXT, parse=_store_path)),
     ("store.keep_days", "keep_days", Key(Annotated[float, Meta(gt=0, lt=1e6)], "a number of days above 0")),
     ("store.max_size", "max_size", Key(str, 'a size with its unit, such as "2GiB"', parse_size)),
     ("notify.url", "notify_url", TEXT),
@@ -176,7 +177,7 @@ def _checked(table: Mapping[str, Any], prefix: str, keys: Mapping[str, Key]) -> 
 
 def _quoted(text: str, cells: int) -> str:
     """Shortens text of the file for a message, and masks any URL: that of a webhook is a secret."""
-    return clip(URL_ONWARD.sub(r"\1***", text[:1000]), cells)
+    return clip(re.sub(URL_ONWARD, r"\1***", text[:1000]), cells)
 
 
 def _shown(value: object) -> str:

@@ -63,7 +63,7 @@ def demo_job(pid):
 
 def fleet(observation):
     """Parts of the demo under several names, and a host that is down."""
-    snapshot, history, *_ = observation
+    snapshot, history = observation.snapshot, observation.history
     snapshot = replace(snapshot, findings=tuple(finding for finding in snapshot.findings if finding.gpus))
     parts = {"node01": "01234567", "node02": "1267", "node03": "2345", "node04": "467", "node05": "12"}
     shown = (replace(Filters(ids=list(ids)).apply(snapshot), host=name) for name, ids in parts.items())

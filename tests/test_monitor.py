@@ -61,7 +61,7 @@ def test_a_finding_comes_and_goes_once():
 
 def test_a_rule_fails_alone_and_the_log_says_so(monkeypatch, tmp_path):
     monkeypatch.setenv("GPUTOP_LOG", str(tmp_path / "log"))
-    monkeypatch.setitem(RULES, "gpu-lost", RULES["gpu-lost"]._replace(check=lambda *_: 1 / 0))
+    monkeypatch.setitem(RULES, "gpu-lost", replace(RULES["gpu-lost"], check=lambda *_: 1 / 0))
     observation = observe(snapshot(gpu(**HOT)))
     assert [finding.id for finding in observation.snapshot.findings] == ["throttling"]
     assert observation.failed_rules == ("gpu-lost",)

@@ -19,7 +19,7 @@ _HOST_OF_JOBS = re.compile(
 )
 
 _INTERPRETER = re.compile(r"(i?python|pypy)[\d.]*[a-z]?")
-_SPACED_PATH = re.compile(r"/[^ ]* [A-Z][^ /]*/[^ ]+")
+_SPACED_PATH = r"/[^ ]* [A-Z][^ /]*/[^ ]+"
 _OPTIONS_WITH_A_VALUE = ("-W", "-X", "--check-hash-based-pycs")
 _WRAPPERS = ("env", "nohup", "nice", "time", "timeout", "taskset", "numactl", "uv", "poetry", "pixi", "conda")
 _RUN_OPTIONS_WITH_A_VALUE = ("-n", "--free", "--wait", "--notify", "--timeout")
@@ -100,7 +100,9 @@ def option_value(words: Sequence[str], *names: str) -> str | None:
 
 def _words(arguments: Sequence[str]) -> Sequence[str]:
     """Splits a title, which is one argument with spaces. A program in a folder such as `My App` stays whole."""
-    return arguments if len(arguments) > 1 or _SPACED_PATH.fullmatch(arguments[0][:512]) else arguments[0].split(" ")
+    return (
+        arguments if len(arguments) > 1 or re.fullmatch(_SPACED_PATH, arguments[0][:512]) else arguments[0].split(" ")
+    )
 
 
 def _job(words: Sequence[str]) -> tuple[str, int]:

@@ -42,10 +42,10 @@ _WORD = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+"
 _JOINED = r"(token|pass|keys?)$"  # as in `authtoken` and `dbpass`
 _PLAIN_NAME = r"[+\w.-]{1,80}"
 _NAME = r"""(?<![\w.-])([\w.-]{1,80})(?: ?= ?|\\?["'] ?: {0,4}|["']\] ?= ?|: ?(?!//)|(?<=\w) +(?![ -]))"""
-_VALUE = re.compile(r""""(?:[^"\\]|\\.){0,4096}"?|'[^']*'?|\[[^\]]*\]?|\{[^}]*\}?|\S+""")
-_VALUE_IN_URL = re.compile(r"""[^\s"'&]+""")
-_NEXT_WORD = re.compile(r" +(\S+)")
-_HEADER_VALUE = re.compile(r"""["']?[^\s"']+(?: [^\s"'-][^\s"']*)*""")
+_VALUE = r""""(?:[^"\\]|\\.){0,4096}"?|'[^']*'?|\[[^\]]*\]?|\{[^}]*\}?|\S+"""
+_VALUE_IN_URL = r"""[^\s"'&]+"""
+_NEXT_WORD = r" +(\S+)"
+_HEADER_VALUE = r"""["']?[^\s"']+(?: [^\s"'-][^\s"']*)*"""
 # What ends an option's several values: another option, a shell's operator, a setting, a model's name or a file.
 _NO_VALUE = (
     r"[-;|&<>]|\d>|[+\w.-]{1,80}=[^=]|[a-z][a-z-]{1,30}/[A-Z][a-z][\w.]{0,30}-"
@@ -143,10 +143,10 @@ def _end_of_secret(name: re.Match[str], text: str) -> int | None:
         return None
     is_header = name[0].rstrip() == f"{name[1]}:" and name[1].lower().endswith(("cookie", "authorization"))
     form = _VALUE_IN_URL if is_in_url else _HEADER_VALUE if is_header else _VALUE
-    if (value := form.match(text, name.end())) is None:
+    if (value := re.compile(form).match(text, name.end())) is None:
         return None
     end = value.end()
-    while is_spaced and text[end - 1] not in ";\"'" and (word := _NEXT_WORD.match(text, end)):
+    while is_spaced and text[end - 1] not in ";\"'" and (word := re.compile(_NEXT_WORD).match(text, end)):
         if re.match(_NO_VALUE, word[1]):
             break
         end = word.end()

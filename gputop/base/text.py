@@ -11,7 +11,7 @@ from functools import lru_cache
 ELLIPSIS = "…"
 EMOJI_STYLE = "\ufe0f"  # terminals disagree on whether it widens the letter before it
 
-_NOT_PLAINLY_NARROW = re.compile("[^ -\u02ff…─-▟■▲▼≤]")
+_NOT_PLAINLY_NARROW = "[^ -\u02ff…─-▟■▲▼≤]"
 
 
 def printable(text: str) -> str:
@@ -33,7 +33,7 @@ def letter_width(letter: str) -> int:
 
 def is_narrow(text: str) -> bool:
     """Whether every terminal gives each letter of the text one cell."""
-    return text.isascii() or not _NOT_PLAINLY_NARROW.search(text)
+    return text.isascii() or not re.search(_NOT_PLAINLY_NARROW, text)
 
 
 def width(text: str) -> int:

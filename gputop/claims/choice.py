@@ -66,7 +66,7 @@ def _why_never(request: Request, device: CudaDevice, snapshot: Snapshot) -> str 
         if is_ambiguous(request.inherited, request.order, snapshot.gpus):
             return UNKNOWN_ORDER
         given = visible(request.inherited, snapshot.gpus)
-        if not any(gpu.index == device.gpu.index and mig in (None, device.mig) for gpu, mig in given):
+        if not any(each.gpu.index == device.gpu.index and each.mig in (None, device.mig) for each in given):
             return "it is outside your CUDA_VISIBLE_DEVICES"
     if device.mig and request.by_index:
         return "a MIG device has no index"
@@ -122,7 +122,7 @@ def _after_the_queue(snapshot: Snapshot) -> tuple[list[CudaDevice], dict[str, st
 def _claimed(device: CudaDevice, waiter: Waiter) -> CudaDevice:
     mig_uuid = device.mig.uuid if device.mig else None
     claim = Claimant(pid=waiter.pid, user=waiter.user, mig_uuid=mig_uuid, memory_bytes=waiter.memory_bytes)
-    return device._replace(gpu=replace(device.gpu, claims=(*device.gpu.claims, claim)))
+    return replace(device, gpu=replace(device.gpu, claims=(*device.gpu.claims, claim)))
 
 
 def _best(usable: list[CudaDevice], count: int, links: Links, gpus: Sequence[Gpu] = ()) -> list[CudaDevice]:

@@ -6,14 +6,13 @@ import signal
 import sys
 import threading
 from collections.abc import Sequence
-from typing import NoReturn
+from importlib import import_module
+from typing import Any, NoReturn
 
 from gputop.base.errors import CannotStart, CommandNotFound, NoDriver, NotEnoughGpus, SlurmError, StoreError, UsageError
 from gputop.base.messages import complain, say
 from gputop.cli import status
 from gputop.cli.interrupts import raise_again
-from gputop.cli.parser import is_for_smi, parse
-from gputop.cli.result import Result, print_result
 
 YOUNG_OBJECTS = 50_000
 """Snapshots hold no cycles. At Python's usual 700, the search for those takes a tenth of a short command's time."""
@@ -32,6 +31,7 @@ def console() -> NoReturn:
     sys.unraisablehook = raise_again
     gc.set_threshold(YOUNG_OBJECTS)
     try:
+        _import_msgspec()
         exit_status = main()
     except SystemExit as ending:  # from --help, or a signal's handler
         exit_status = int(ending.code or 0)
@@ -50,6 +50,9 @@ def console() -> NoReturn:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    from gputop.cli.parser import is_for_smi, parse
+    from gputop.cli.result import Result, print_result
+
     arguments = sys.argv[1:] if argv is None else argv
     if is_for_smi(arguments) or os.path.basename(sys.argv[0]) == "nvidia-smi":
         from gputop import smi
@@ -79,6 +82,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(status.NO_SNAPSHOT, error)
     except Exception as error:
         return _fail(status.CRASH, _describe_crash(error))
+
+
+def _import_msgspec() -> None:
+    """Imports it without typing_extensions, which it does not need, and which loads for a tenth of a snapshot."""
+    modules: dict[str, Any] = sys.modules
+    if modules.setdefault("typing_extensions", None) is None:
+        import_module("msgspec")
+        del modules["typing_extensions"]
 
 
 def _fail(exit_status: int, cause: object) -> int:

@@ -4,8 +4,9 @@ import shutil
 import sys
 import time
 from contextlib import closing
-from dataclasses import replace
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from gputop.base.errors import DriverError, StoreError
 from gputop.base.messages import complain

@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 from gputop.base.errors import StoreError
 from gputop.base.messages import complain
@@ -29,8 +28,7 @@ NAMED_SECONDS = 7 * DAY
 """How far back a job is sought by its name."""
 
 
-@dataclass(frozen=True)
-class Endings(Result):
+class Endings(Result, frozen=True):
     """How jobs ended. `name` is the job's, where that is known."""
 
     endings: Sequence[Ending]

@@ -1,8 +1,9 @@
 """How options are declared, and those that several commands share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any, ClassVar
+
+from msgspec import Struct, StructMeta
 
 from gputop.base.errors import UsageError
 from gputop.cli import values
@@ -12,9 +13,27 @@ FILTERS = ("id", "user", "pid")
 HEADINGS = {"source (this machine, unless told otherwise)": SOURCES, "filters (each takes a list with commas)": FILTERS}
 
 
+class Option(Struct, frozen=True):
+    """The declaration of one option. `settings` are those of argparse."""
+
+    flags: tuple[str, ...]
+    default: Any
+    settings: dict[str, Any]
+
+
+class _OptionsMeta(StructMeta):
+    """Moves the declarations out of a class's body and into its `DECLARED`, and leaves their defaults."""
+
+    def __new__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any], **config: Any) -> Any:
+        own = {key: value for key, value in body.items() if isinstance(value, Option)}
+        defaults = {key: value.default for key, value in own.items()}
+        declared = getattr(bases[0], "DECLARED", {}) | own
+        return super().__new__(cls, name, bases, body | defaults | {"DECLARED": declared}, **config)
+
+
 def option(*flags: str, default: Any = None, **settings: Any) -> Any:
     """Declares a field of a command's options, with argparse's settings. One with no flags is positional."""
-    return field(default=default, metadata={"flags": flags, "settings": settings})
+    return Option(flags, default, settings)
 
 
 def switch(*flags: str, help: str) -> Any:
@@ -29,10 +48,10 @@ def _filter(short: str, long: str, kind: Any, help: str) -> Any:
     return option(short, long, default=(), type=values.list_of(kind), action="extend", help=help)
 
 
-@dataclass(frozen=True)
-class SharedOptions:
+class SharedOptions(Struct, metaclass=_OptionsMeta, frozen=True):
     """The base of each command's options. A command takes `--timeout`, its own fields, and those that `TAKES` names."""
 
+    DECLARED: ClassVar[dict[str, Option]]
     TAKES: ClassVar[tuple[str, ...]] = ()
     USAGE: ClassVar[str | None] = None
     """The first line of its help, where argparse's own would mislead."""

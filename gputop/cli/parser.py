@@ -1,7 +1,6 @@
 """Finds the command that a command line names, and parses its options."""
 
 import argparse
-import dataclasses
 import re
 from collections.abc import Collection, Sequence
 from importlib import import_module
@@ -145,18 +144,18 @@ def main_parser() -> Parser:
 def add_options(parser: Parser, name: str) -> list[str]:
     """Adds the options that a command declares and the shared ones that it takes, and returns their names."""
     options: type[SharedOptions] = command_named(name).Options
-    fields, shared = options.__dataclass_fields__, SharedOptions.__dataclass_fields__
-    own = [field.name for field in dataclasses.fields(options) if field is not shared.get(field.name)]
+    shared = SharedOptions.DECLARED
+    own = [key for key, option in options.DECLARED.items() if option is not shared.get(key)]
     taken = [*sorted(own, key=lambda key: key in shared), *options.TAKES, "timeout"]
     groups = {heading: parser.add_argument_group(heading) for heading in HEADINGS}
     parser.usage = options.USAGE or parser.usage
     for key in taken:
-        flags, settings = fields[key].metadata["flags"], fields[key].metadata["settings"]
+        option = options.DECLARED[key]
         group = next((groups[heading] for heading in HEADINGS if key in HEADINGS[heading] and key not in own), parser)
-        if flags:
-            group.add_argument(*flags, dest=key, **settings)
+        if option.flags:
+            group.add_argument(*option.flags, dest=key, **option.settings)
         else:
-            group.add_argument(key, default=fields[key].default, **settings)
+            group.add_argument(key, default=option.default, **option.settings)
     return taken
 
 

@@ -2,7 +2,6 @@
 
 import math
 import time
-from dataclasses import dataclass
 from typing import ClassVar
 
 from gputop.base.errors import UsageError
@@ -10,8 +9,7 @@ from gputop.cli import values
 from gputop.cli.options import FILTERS, SharedOptions, option
 
 
-@dataclass(frozen=True)
-class PeriodOptions(SharedOptions):
+class PeriodOptions(SharedOptions, frozen=True):
     """The period whose accounts are read."""
 
     TAKES: ClassVar[tuple[str, ...]] = ("json", "csv", "ascii", "demo", "host", "store", *FILTERS)

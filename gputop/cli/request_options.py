@@ -1,14 +1,12 @@
 """The options that `pick` and `run` share."""
 
 import math
-from dataclasses import dataclass
 
 from gputop.cli import values
 from gputop.cli.options import SharedOptions, option, switch
 
 
-@dataclass(frozen=True)
-class RequestOptions(SharedOptions):
+class RequestOptions(SharedOptions, frozen=True):
     """Which GPUs are wanted."""
 
     gpus: int = option("-n", default=1, type=values.positive, metavar="N", help="how many GPUs (1)")

@@ -2,8 +2,9 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from gputop.base.messages import complain, say
 from gputop.cli.options import SharedOptions
@@ -13,8 +14,7 @@ if TYPE_CHECKING:
     from gputop.output.text import Style
 
 
-@dataclass(frozen=True, kw_only=True)
-class Result:
+class Result(Struct, frozen=True, kw_only=True):
     """A command's answer. This base prints nothing but its `error`, which is one line on standard error."""
 
     status: int = OK
@@ -34,8 +34,7 @@ class Result:
         return []
 
 
-@dataclass(frozen=True)
-class Table(Result):
+class Table(Result, frozen=True):
     """A result that is rows with these keys: one JSON array, or CSV."""
 
     keys: Sequence[str]
@@ -44,8 +43,7 @@ class Table(Result):
         raise NotImplementedError
 
 
-@dataclass(frozen=True)
-class Plain(Result):
+class Plain(Result, frozen=True):
     """A result that is the same text in every style."""
 
     lines: str

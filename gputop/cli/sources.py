@@ -6,6 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from gputop.base.errors import StoreError, UsageError
 from gputop.base.messages import complain, say
 from gputop.cli.interrupts import exit_on
@@ -37,7 +39,7 @@ def open_monitor(
 ) -> "Monitor":
     """A monitor of the source. On this machine, it starts from what a running recorder knows."""
     source = open_source(options, config, sampling, censor, chosen)
-    # These load while the source starts.
+    source.begin()  # the rules load meanwhile
     from gputop.monitor import Monitor
     from gputop.past.store.history_cache import history_of_recorder
 
@@ -104,7 +106,7 @@ def open_source(
     from gputop.collect.sampler import Sampler
     from gputop.sources.live import Live
 
-    return Live(Sampler(options.timeout, sampling._replace(logs=sampling.logs and config.logs)), censor)
+    return Live(Sampler(options.timeout, replace(sampling, logs=sampling.logs and config.logs)), censor)
 
 
 def open_stores(options: SharedOptions, config: Config, warn: Callable[[str], object] = complain) -> list["Store"]:

@@ -4,7 +4,9 @@ import re
 import time
 from argparse import ArgumentTypeError
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
+
+from msgspec import Struct
 
 from gputop.base.errors import UsageError
 from gputop.base.units import SHORTEST_INTERVAL, checked_window, parse_seconds, parse_size
@@ -81,7 +83,7 @@ def list_of(kind: Callable[[str], T]) -> Callable[[str], list[T]]:
     return convert
 
 
-class JobName(NamedTuple):
+class JobName(Struct, frozen=True):
     """A job as it is typed: by its pid, which may be on another host, or else by its name or title."""
 
     pid: int | None = None

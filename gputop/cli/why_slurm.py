@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
 from itertools import zip_longest
+
+from msgspec import Struct
 
 from gputop.base.errors import UsageError
 from gputop.base.text import counted
@@ -28,8 +29,7 @@ from gputop.slurm.records import SlurmJob
 from gputop.view.draw.lines import paragraph
 
 
-@dataclass(frozen=True)
-class Judged:
+class Judged(Struct, frozen=True):
     """The verdicts on a job that runs, and the last snapshot of each of its nodes."""
 
     job_id: str
@@ -58,8 +58,7 @@ class Judged:
         return "\n".join(filter(None, parts))
 
 
-@dataclass(frozen=True)
-class SlurmAnswers(Result):
+class SlurmAnswers(Result, frozen=True):
     running: Sequence[Judged]
     endings: Mapping[str, Ending]
 

@@ -15,10 +15,9 @@ PREFIX = "gputop/1"
 LOCK = f"\0{PREFIX}/lock"
 UUID = r"[\w-]{1,40}"
 # A socket that listens has flags, and that is how an entry is struck out while forks still have it open.
-LINE = re.compile(
-    rf"^\w+: \w+ \w+ 0+ \w+ \w+ +\d+ @{PREFIX}/([cw])/({UUID})"
-    r"/(\d{1,7})/(\d{1,6})/(\d{1,10})/(\d{1,4})/(\d{1,8})/(\d{1,13})$",
-    re.MULTILINE | re.ASCII,
+LINE = (
+    rf"(?am)^\w+: \w+ \w+ 0+ \w+ \w+ +\d+ @{PREFIX}/([cw])/({UUID})"
+    r"/(\d{1,7})/(\d{1,6})/(\d{1,10})/(\d{1,4})/(\d{1,8})/(\d{1,13})$"
 )
 LAST_ARRIVAL_MS = 10**13 - 1
 CLAIM: Literal["c"] = "c"
@@ -91,7 +90,7 @@ def uuids_by_waiter(entries: Iterable[Entry]) -> dict[Entry, list[str]]:
 
 
 def parse_entries(sockets: str, until_ms: int = LAST_ARRIVAL_MS) -> list[Entry]:
-    found = LINE.findall(sockets) if PREFIX in sockets else []
+    found = re.findall(LINE, sockets) if PREFIX in sockets else []
     lines = {line for line in found if line[0] == CLAIM or int(line[-1]) <= until_ms}
     entries = {Entry(cast('Literal["c", "w"]', kind), uuid, *map(int, numbers)) for kind, uuid, *numbers in lines}
     return sorted((entry for entry in entries if entry.gpu_count), key=lambda e: (e.arrival_ms, e.pid, e.uuid))

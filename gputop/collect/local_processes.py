@@ -5,6 +5,8 @@ import threading
 from collections.abc import Callable
 from functools import partial
 
+from msgspec.structs import replace
+
 from gputop.collect.ownership import may_look_into
 from gputop.collect.proc.processes import details_of
 from gputop.collect.task import Task
@@ -35,7 +37,7 @@ class LocalProcesses:
             self._questions[process.key] = Task(partial(self._answer, process))
         output = self._output_of(process)
         answer = self._answers.get(process.key)
-        return answer and answer._replace(output=output)
+        return answer and replace(answer, output=output)
 
     def may_signal(self, process: Process) -> bool:
         """Asks the kernel, which checks signal 0 as it does any other and sends nothing."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from gputop.collect.mps import Settings, ask_daemon
@@ -24,7 +25,7 @@ PAUSE_SECONDS = 3  # clients that start within this time share a question, since
 RETRY_SECONDS = 30  # after no answer
 
 
-class _Question(NamedTuple):
+class _Question(Struct, frozen=True):
     """A command that was sent to a daemon, and the clients for which its answer counts."""
 
     task: Task[str | None]
@@ -40,7 +41,7 @@ class _Question(NamedTuple):
         return self.task.is_stale(RETRY_SECONDS if self.answer is None else PAUSE_SECONDS)
 
 
-class _Daemon(NamedTuple):
+class _Daemon(Struct, frozen=True):
     """How to reach a server's daemon, and the commands that ask it for the limits on one GPU, as far as known."""
 
     settings: Settings = None

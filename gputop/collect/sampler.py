@@ -61,6 +61,7 @@ class Sampler:
         self._sampling = sampling
         self._start: Task[Driver] | None = take_driver()
         self._readers: list[GpuReader] = []
+        self._begun: Task[Driver] | None = None
         self._processes = ProcessReader(named_pid=sampling.pid)
         self._mps_clients = ProcessReader()
         self._facts: dict[int, Facts] = {}
@@ -79,16 +80,17 @@ class Sampler:
         self.stack_requests: Sequence[StackRequest] = ()
         """Whose stacks are sampled from the next snapshot on, besides those in the options."""
 
+    def begin(self) -> None:
+        """Starts to ask the GPUs for the next `sample`, so that the caller can work while they answer."""
+        self._begun = Task(self._ask_gpus)
+
     def sample(self, wait_seconds: float) -> Snapshot:
         """A snapshot without findings. No step is waited for longer than `wait_seconds`.
 
         Raises `DriverError` if NVML does not start. The next call tries again.
         """
-        driver = self.driver()
-        indices = range(driver.gpu_count)
-        self._readers = self._readers or [GpuReader(driver, index, self._timeout, self._sampling) for index in indices]
-        for reader in self._readers:
-            reader.begin()
+        begun, self._begun = self._begun, None
+        driver = begun.join() if begun else self._ask_gpus()
         deadline = time.monotonic() + wait_seconds
         gpus = self._with_processes([reader.finish(deadline) for reader in self._readers], wait_seconds)
         if self._sampling.mps_limits:
@@ -132,6 +134,14 @@ class Sampler:
             is_hung = start.finished is None or any(reader.is_waiting for reader in readers)
             Task(lambda: _shut_down(start, readers)).wait(0 if is_hung else time.monotonic() + CLOSING_SECONDS)
 
+    def _ask_gpus(self) -> Driver:
+        driver = self.driver()
+        indices = range(driver.gpu_count)
+        self._readers = self._readers or [GpuReader(driver, index, self._timeout, self._sampling) for index in indices]
+        for reader in self._readers:
+            reader.begin()
+        return driver
+
     def _with_logs(self, snapshot: Snapshot, deadline: float) -> Snapshot:
         """The readers are loaded only once there is a job to look into."""
         pid = self._sampling.pid
@@ -147,7 +157,7 @@ class Sampler:
         for request in filter(None, (self._sampling.stacks, *self.stack_requests)):
             for job in filter(request.filters.shows_job, snapshot.jobs):
                 is_named = request.is_named or (self._sampling.pid is not None and job.includes(self._sampling.pid))
-                asked.setdefault(job.lead.pid, (job, request._replace(is_named=is_named)))
+                asked.setdefault(job.lead.pid, (job, replace(request, is_named=is_named)))
         if asked and not self._stacks:
             from gputop.collect.stacks.sampler import StackSampler
 
@@ -194,6 +204,6 @@ class Sampler:
         """The tree of processes, read anew if that is due. The second is due at once, since rates need two."""
         if self._tree is None or time.monotonic() >= self._tree_due:
             pause = self._sampling.costly_seconds if self._tree else 0
-            self._tree = ProcessTree(fresh, self._tree)
+            self._tree = ProcessTree(fresh)
             self._tree_due = self._tree.time + max(pause, SHORTEST_RATE_SECONDS)
         return self._tree

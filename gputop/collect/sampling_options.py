@@ -1,6 +1,6 @@
 """The options of a sampler, with which a command pays for no more than it needs."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from gputop.model.filters import Filters
 
@@ -8,7 +8,7 @@ SELDOM_SECONDS = 4.5  # every fifth round of a second, whatever the jitter
 WHY_CORES, DETAILS_CORES, STUCK_CORES = 0.3, 0.1, 0.03
 
 
-class StackRequest(NamedTuple):
+class StackRequest(Struct, frozen=True):
     """Asks for the stacks of the jobs that pass `filters`, for which so many cores may be used."""
 
     filters: Filters
@@ -17,7 +17,7 @@ class StackRequest(NamedTuple):
     """Whether the caller has named these very jobs, so that root looks into them."""
 
 
-class SamplingOptions(NamedTuple):
+class SamplingOptions(Struct, frozen=True):
     slow_seconds: float = 0
     """How old limits, modes and error counts may be."""
     costly_seconds: float = SELDOM_SECONDS

@@ -57,6 +57,11 @@ class Task(Generic[T]):
             self._running.release()
         return self.finished is not None
 
+    def join(self) -> T:
+        """Waits for a function that cannot hang, and returns its result."""
+        with self._running:
+            return self.result()
+
     def is_stale(self, seconds: float) -> bool:
         """Whether it has finished, and was started at least so long ago."""
         return self.finished is not None and time.monotonic() - self.started >= seconds

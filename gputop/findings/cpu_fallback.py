@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 
 from gputop.base.units import duration_text
-from gputop.findings.fallback_causes import causes
 from gputop.findings.rule import RuleSettings, rule
 from gputop.findings.wording import quoted, who_all, why_unread
 from gputop.model import Bystander, Finding, Process, Snapshot
@@ -19,6 +18,8 @@ BUSY_PERCENT = 10
 def cpu_fallback(snapshot: Snapshot, history: History, rules: RuleSettings) -> Iterator[Finding]:
     if not snapshot.bystanders or blind_spot(snapshot):
         return
+    from gputop.findings.fallback_causes import causes
+
     might_be_unlisted = any(unexplained_bytes(gpu) or has_unexplained_work(gpu) for gpu in snapshot.gpus)
     for processes in _suspects(snapshot, rules):
         likeliest, *others = causes(processes[0], snapshot)

@@ -1,7 +1,8 @@
 """The reasons why a job that looks meant for a GPU may run on the CPU."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gputop.base.text import listed
 from gputop.base.units import GIB, mebibytes
@@ -16,7 +17,7 @@ from gputop.model.visibility import VARIABLE, visible
 ROOM_FOR_LAYERS = 2 * GIB  # with less, a context and its buffers leave next to nothing for a model
 
 
-class Cause(NamedTuple):
+class Cause(Struct, frozen=True):
     """One reason, which goes on from 'It runs on the CPU,'. With `needs_work`, it holds only once the job computes."""
 
     reason: str

@@ -1,7 +1,8 @@
 """The rules for GPUs that are lost, silent, faulty or slowed down."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gputop.base.text import listed
 from gputop.findings.driver import BLOCKED_FIX, KERNEL_LOG, POWER_FIX
@@ -37,7 +38,7 @@ REMEDIES: dict[Remedy, str] = {
 }
 
 
-class Loss(NamedTuple):
+class Loss(Struct, frozen=True):
     """Why a GPU is lost, and what to do about it."""
 
     cause: str

@@ -1,7 +1,8 @@
 """The pip lines that give a framework its CUDA. Each keeps the installed version, and fits the cards and driver."""
 
 import re
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gputop.findings.wording import step
 from gputop.model import Gpu, Process, Snapshot
@@ -13,7 +14,7 @@ CAPABILITY = re.compile(r"([0-9]{1,3})\.([0-9])")
 Version = tuple[int, ...]
 
 
-class Wheel(NamedTuple):
+class Wheel(Struct, frozen=True):
     """A build for x86: its first and last release, its major CUDA, and the oldest and newest card that it runs on."""
 
     releases: tuple[Version, Version]

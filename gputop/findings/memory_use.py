@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from gputop.base.text import listed
 from gputop.base.units import mebibytes
@@ -13,7 +15,7 @@ from gputop.model.availability import CudaDevice, one_device_per_memory
 MOST_LISTED = 4
 
 
-class MemoryUse(NamedTuple):
+class MemoryUse(Struct, frozen=True):
     """The bytes that one process holds on one device, with that device's total and free bytes."""
 
     device: CudaDevice

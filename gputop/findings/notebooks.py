@@ -1,5 +1,6 @@
 """Tells whether a notebook runs a cell, and words the advice for one whose GPU rests."""
 
+import re
 from collections.abc import Sequence
 
 from gputop.findings.wording import NOTEBOOK_CELL
@@ -35,6 +36,6 @@ def _is_in_a_cell(thread: ThreadStack) -> bool:
     """Another thread may still run a function of a cell that is done. A deep stack may have lost IPython's frames."""
     return any(
         (frame.file.endswith("/interactiveshell.py") and frame.function.endswith("run_code"))
-        or (thread.is_main and NOTEBOOK_CELL.search(frame.file))
+        or (thread.is_main and re.search(NOTEBOOK_CELL, frame.file))
         for frame in thread.frames
     )

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from gputop.model import Finding, Snapshot
 
@@ -12,7 +14,7 @@ if TYPE_CHECKING:
 Check = Callable[[Snapshot, "History", "RuleSettings"], Iterable[Finding]]
 
 
-class Rule(NamedTuple):
+class Rule(Struct, frozen=True):
     id: str
     check: Check
     word: str = ""
@@ -29,7 +31,7 @@ def rule(id: str, **facts: Any) -> Callable[[Check], Rule]:
     return lambda check: Rule(id, check, **facts)
 
 
-class RuleSettings(NamedTuple):
+class RuleSettings(Struct, frozen=True):
     """The rules that the user has turned off, and the waits that the user has set."""
 
     disabled: frozenset[str] = frozenset()

@@ -1,14 +1,15 @@
 """The lines of Python that fixes offer. tests/findings/test_snippets.py runs each against its framework."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gputop.model import Gpu, Process
 
 VOLTA, AMPERE = 7, 8
 
 
-class Snippet(NamedTuple):
+class Snippet(Struct, frozen=True):
     """Lines to paste, with the first release of the framework and the first generation of card that run them."""
 
     lines: tuple[str, ...]

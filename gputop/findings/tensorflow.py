@@ -23,8 +23,8 @@ HEAD_START = timedelta(seconds=2)  # TensorFlow takes longer than this to reach 
 QUIET_SECONDS = 1200  # as far back as the history goes
 MOST_GIGABYTES = 200  # a larger limit in an option is in MiB
 GROWTH, PREALLOCATION = "TF_FORCE_GPU_ALLOW_GROWTH", "TF_CUDA_MALLOC_ASYNC_SUPPORTED_PREALLOC"
-GROWTH_OPTION = re.compile(r"(?<!\S)(--(?!no)[\w-]{0,40}(?:allow|memory)[_-]growth)(?![= ](?i:false|0))")
-LIMIT_OPTION = re.compile(
+GROWTH_OPTION = r"(?<!\S)(--(?!no)[\w-]{0,40}(?:allow|memory)[_-]growth)(?![= ](?i:false|0))"
+LIMIT_OPTION = (
     r"(?<!\S)(--[\w-]{0,40}(?:(?:gpu|mem|memory)[_-]frac(?:tion)?|gpu[_-]mem(?:ory)?[_-]limit))"
     r"[= ](\d{0,12}\.?\d{1,12})"
 )
@@ -138,15 +138,15 @@ def _has_no_pool(process: Process) -> bool:
 def _limiting_option(process: Process) -> str | None:
     """An option that asks for growth or a limit. It is only a hint, since the program may not hand it on."""
     command = process.command or ""
-    if growth := GROWTH_OPTION.search(command):
+    if growth := re.search(GROWTH_OPTION, command):
         return growth[1]
-    limit = LIMIT_OPTION.search(command)
+    limit = re.search(LIMIT_OPTION, command)
     return limit[1] if limit and float(limit[2]) not in (0, 1) else None
 
 
 def _obeys_its_option(use: MemoryUse) -> bool:
     """Whether it holds no more than a limit in its command allows. By convention, 0 and 1 set none."""
-    limit = LIMIT_OPTION.search(use.process.command or "")
+    limit = re.search(LIMIT_OPTION, use.process.command or "")
     if not limit or (value := float(limit[2])) in (0, 1):
         return False
     unit = use.total if value < 1 else GIB if value <= MOST_GIGABYTES else MIB

@@ -15,7 +15,7 @@ SEE_ITS_OUTPUT = "The end of its output may show what it was doing."
 ASK_DOCTOR = "`gputop doctor`, with no pid, tells what is known of the GPU, and what to do."
 NO_LINE = "No line of its code can be named."
 ASK_AGAIN = "Ask again in a minute."
-NOTEBOOK_CELL = re.compile(r"/ipykernel_\d+/\d+\.py$|^<ipython-input-")
+NOTEBOOK_CELL = r"/ipykernel_\d+/\d+\.py$|^<ipython-input-"
 # A step whose line asks or signals a process. Older stores hold the one with py-spy.
 STEP_WITH_PID = r"(?m)^\S.*\n    (?:gputop why \d|py-spy |top |taskset |kill |ps -f |cat /proc/\d).*\n?"
 STEP_TO_LOOK = r"(?m)^\S.*\n    gputop why \d.*\n?"
@@ -47,7 +47,7 @@ def job_text(job: Job) -> str:
 
 def line_text(place: Place) -> str:
     """Names a line, as in 'train.py:88'. The folder is added to a name that many files have."""
-    if NOTEBOOK_CELL.search(place.file):
+    if re.search(NOTEBOOK_CELL, place.file):
         return f"line {place.line} of a cell"
     parts = place.file.split("/")
     name = "/".join(parts[-2:]) if parts[-1].startswith("__") else parts[-1]

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from gputop.model import Claimant, Gpu, Job, Process, Snapshot
 from gputop.model.availability import CudaDevice, cuda_devices
@@ -12,7 +14,7 @@ from gputop.model.visibility import VARIABLE
 SLURM_JOB_GPUS, SLURM_STEP_GPUS, SLURM_NODES = "SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_JOB_NUM_NODES"
 
 
-class Allotment(NamedTuple):
+class Allotment(Struct, frozen=True):
     """The devices of one claimant or one Slurm job, with all its jobs that are on any GPU. They count together."""
 
     source: Literal["claim", "slurm"]

@@ -1,8 +1,8 @@
 """Decides whether a GPU or a MIG device is free for a new job, and says why not."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from gputop.base.units import GIB, MIB, size_text
@@ -43,7 +43,7 @@ def has_unexplained_work(gpu: Gpu) -> bool:
     return (gpu.load_percent or 0) >= BUSY_PERCENT and not could_be_cause
 
 
-class CudaDevice(NamedTuple):
+class CudaDevice(Struct, frozen=True):
     """A device that CUDA can give to a job: a whole GPU, or one MIG device of it."""
 
     gpu: Gpu
@@ -150,7 +150,7 @@ def looks_free(device: CudaDevice) -> bool:
     """Whether the device is free. If the source lists no processes at all, an empty and idle one counts as free."""
     if device.gpu.processes is None and device.gpu.unavailable.get("processes") == NOT_IN_SOURCE:
         is_empty = (device.readings.memory_used_bytes or 0) < SMALLEST_CONTEXT
-        return is_empty and obstacle(device._replace(gpu=replace(device.gpu, processes=()))) is None
+        return is_empty and obstacle(replace(device, gpu=replace(device.gpu, processes=()))) is None
     return obstacle(device) is None
 
 
@@ -197,7 +197,7 @@ def _is_free(device: CudaDevice) -> bool | None:
         return True
     gpu = device.gpu
     as_if_whole = replace(gpu, processes=gpu.processes or (), processes_partial=False, reading_age_seconds=0)
-    return None if obstacle(device._replace(gpu=as_if_whole)) in (None, MEMORY_UNREAD) else False
+    return None if obstacle(replace(device, gpu=as_if_whole)) in (None, MEMORY_UNREAD) else False
 
 
 def _unsoundness(device: CudaDevice) -> str | None:

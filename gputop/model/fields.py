@@ -1,10 +1,10 @@
 """How a reading is declared. Its row on a page, its help, its metric, its JSON and its schema all follow from that."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal
 
 from msgspec import Struct, StructMeta
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
 from gputop.base.units import MIB, duration_text, energy_text, mebibytes
 
@@ -14,7 +14,7 @@ Pace = Literal["fixed", "slow", "costly", "each"]
 """How often the driver is asked: once, seldom because it seldom changes, seldom because it costs, or each interval."""
 
 
-class Unit(NamedTuple):
+class Unit(Struct, frozen=True):
     """How a reading is shown, and the `bounds` outside which it cannot be true.
 
     Prometheus has base units: `suffix` gives way to `base_suffix`, and a value is multiplied by 10 ** `exponent`.
@@ -40,11 +40,11 @@ WORDS = Unit(lambda words: ", ".join(map(str, words)) or "none")
 SWITCH = Unit(lambda on: "on" if on else "off", bool)
 ANSWER = Unit(lambda yes: "yes" if yes else "no", bool)
 COUNT = Unit("{:,}".format, int, (0, 2**53))
-LINK_SIZE = COUNT._replace(bounds=(0, 64))
+LINK_SIZE = replace(COUNT, bounds=(0, 64))
 NUMBER = Unit("{:,.4g}".format, float, (0, 1e9))
 PERCENT = Unit("{:.0f} %".format, float, (0, 100), "_percent", "_ratio", -2)
-FAN_PERCENT = PERCENT._replace(bounds=(0, 300))
-CORE_PERCENT = PERCENT._replace(bounds=(0, 1e8))
+FAN_PERCENT = replace(PERCENT, bounds=(0, 300))
+CORE_PERCENT = replace(PERCENT, bounds=(0, 1e8))
 BYTES = Unit(mebibytes, int, (0, 2**50))
 RATE = Unit(lambda size: f"{size / MIB:,.1f} MiB/s", int, (0, 4e12))
 SECONDS = Unit(duration_text, float, (0, 1e10))
@@ -54,7 +54,7 @@ JOULES = Unit(energy_text, float, (0, 1e14))
 MEGAHERTZ = Unit("{} MHz".format, int, (0, 50_000), "_mhz", "_hertz", 6)
 
 
-class Field(NamedTuple):
+class Field(Struct, frozen=True):
     """The declaration of one reading."""
 
     name: str
@@ -82,7 +82,7 @@ class _ReadingsMeta(StructMeta):
     """Takes the `reading(...)` declarations out of a class's body, since a Struct's fields carry no metadata."""
 
     def __new__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any], **options: Any) -> Any:
-        fields = {key: value._replace(name=key) for key, value in body.items() if isinstance(value, Field)}
+        fields = {key: replace(value, name=key) for key, value in body.items() if isinstance(value, Field)}
         bounds = [(key, *field.unit.bounds) for key, field in fields.items() if field.unit.bounds]
         body = body | dict.fromkeys(fields) | {"_fields": fields, "_bounds": bounds}
         return super().__new__(cls, name, bases, body, **options)

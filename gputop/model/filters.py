@@ -1,20 +1,26 @@
 """The filters `--id`, `--user` and `--pid`. They hide rows after the rules have run, and change no figure."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from gputop.base.errors import UsageError
 from gputop.model import Finding, Gpu, Job, Process, Snapshot
 
 
-class Filters(NamedTuple):
+class Filters(Struct, frozen=True, array_like=True):
+    """What the caller has asked to see. It is an array in a question to another host."""
+
     ids: Sequence[str] = ()
     users: Sequence[str] = ()
     pids: Sequence[int] = ()
     name: str | None = None
     """The name or the title of the jobs that `why` is asked about."""
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.ids or self.users or self.pids or self.name)
 
     def check(self, snapshots: Sequence[Snapshot]) -> None:
         """Raises `UsageError` if an id names no GPU, unless it may be the UUID of one that cannot be read."""
@@ -26,7 +32,7 @@ class Filters(NamedTuple):
                 raise UsageError(f"there is no GPU {wanted!r} (the indices are {known})")
 
     def apply(self, snapshot: Snapshot) -> Snapshot:
-        if not any(self):
+        if self.is_empty:
             return snapshot
         pids = {*self.pids, *(pid for job in snapshot.jobs if self._names_whole(job) for pid in job.pids)}
         pids |= {pid for job in snapshot.ended_jobs if any(map(job.includes, self.pids)) for pid in job.pids}

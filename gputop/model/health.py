@@ -1,7 +1,10 @@
 """Finds a GPU's hardware faults, and decides whether they keep new work off it."""
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gputop.base.text import counted
 from gputop.model import Gpu
@@ -9,7 +12,7 @@ from gputop.model import Gpu
 Remedy = Literal["replace", "reboot", "reset", "drain", "recover-imex", "restart-job", "read-log"]
 
 
-class Fault(NamedTuple):
+class Fault(Struct, frozen=True):
     """A hardware fault. With `is_grave`, results may be wrong. With `is_past`, it may have been mended since."""
 
     text: str
@@ -71,7 +74,7 @@ def _faults(gpu: Gpu) -> Iterator[Fault]:
     if gpu.ecc_uncorrected_errors and not (is_contained and gpu.ecc_uncorrected_errors == 1):
         yield Fault(f"{counted(gpu.ecc_uncorrected_errors, 'memory error')} that ECC could not mend")
     for xid in xids:
-        yield XIDS[xid]._replace(text=f"Xid {xid}, {XIDS[xid].text}", is_past=gpu.xids_age != "recent")
+        yield replace(XIDS[xid], text=f"Xid {xid}, {XIDS[xid].text}", is_past=gpu.xids_age != "recent")
     if gpu.row_remap_pending or gpu.page_retirement_pending:
         yield Fault("faulty memory waits for a reset to be set aside", is_grave=False)
 

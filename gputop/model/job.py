@@ -1,7 +1,6 @@
 """A job: a launcher with its ranks, or else one process, with the workers of those either way."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -24,7 +23,7 @@ class JobEntry(Struct, frozen=True, kw_only=True):
     user: str | None = None
 
 
-class Job(NamedTuple):
+class Job(Struct, frozen=True):
     """The processes of one job that are on a GPU, the lowest rank first.
 
     `placements` pairs each of them with each GPU that it is on.

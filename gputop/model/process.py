@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import force_setattr
@@ -244,7 +244,7 @@ class Bystander(Struct, frozen=True, kw_only=True):
     holds_gpu_files: bool = False
 
 
-class OutputDetails(NamedTuple):
+class OutputDetails(Struct, frozen=True):
     """More of a job's output than a snapshot has. `losses` are spread evenly over its run, the oldest first."""
 
     log: str | None
@@ -253,7 +253,7 @@ class OutputDetails(NamedTuple):
     losses: tuple[float, ...] = ()
 
 
-class ProcessDetails(NamedTuple):
+class ProcessDetails(Struct, frozen=True):
     """Facts that are read on request, and are in no snapshot. `ancestors` are pids and commands, the parent first."""
 
     command: str
@@ -264,7 +264,7 @@ class ProcessDetails(NamedTuple):
     """One that root gets only for a job that it has opened."""
 
 
-class SignalOrder(NamedTuple):
+class SignalOrder(Struct, frozen=True):
     """A signal that a person has confirmed. With `whole_job`, it goes to the launcher and the workers too."""
 
     number: int

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from gputop.base.commands import program_names
 
@@ -11,7 +13,7 @@ from gputop.base.commands import program_names
 SERVER_WORDS = r"(?<!ob|re)(?<!con)serv(?:e|ing)|uvicorn|gunicorn|triton|ollama|text-generation|gradio|streamlit"
 
 
-class Program(NamedTuple):
+class Program(Struct, frozen=True):
     """One row of the table. A column that a row leaves out does not apply to it."""
 
     label: str = ""

@@ -5,21 +5,23 @@ clock is set.
 """
 
 from collections.abc import Iterable, Mapping
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
+
+from msgspec import Struct
 
 SAME_START_SECONDS = 2  # a start time is reckoned from the boot time, which the kernel gives in whole seconds
 
 T = TypeVar("T")
 
 
-class Boot(NamedTuple):
+class Boot(Struct, frozen=True, array_like=True):
     """One boot of a machine. `time` is the one from which start times were reckoned, and moves with the clock."""
 
     id: str
     time: float
 
 
-class Sighting(NamedTuple):
+class Sighting(Struct, frozen=True):
     """A job as it was seen at one time. `starts` has the start time of each of its pids."""
 
     starts: Mapping[int, float | None]

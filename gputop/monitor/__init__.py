@@ -4,8 +4,9 @@ import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from gputop.findings.diagnosis import diagnose
@@ -27,7 +28,7 @@ MOST_RECENT_EVENTS = 30
 SECOND_LOOK_SECONDS = 0.5
 
 
-class Observation(NamedTuple):
+class Observation(Struct, frozen=True):
     """One host's newest snapshot, with its findings, and the history that ends in it.
 
     `events` came with this snapshot. `recent_events` has earlier ones too, for a screen that skips snapshots, and the
@@ -57,7 +58,7 @@ class Observation(NamedTuple):
         return [current.verdict for job in self.snapshot.jobs if (current := self.history.verdict_of(job))]
 
     def filtered(self, filters: Filters) -> "Observation":
-        if not any(filters):
+        if filters.is_empty:
             return self
 
         def shown(events: tuple[Event, ...]) -> tuple[Event, ...]:
@@ -65,7 +66,7 @@ class Observation(NamedTuple):
 
         events, recent = shown(self.events), shown(self.recent_events)
         snapshot, whole = filters.apply(self.snapshot), self.unfiltered or self.snapshot
-        return self._replace(snapshot=snapshot, events=events, recent_events=recent, unfiltered=whole)
+        return replace(self, snapshot=snapshot, events=events, recent_events=recent, unfiltered=whole)
 
 
 class HostMonitor:
@@ -97,7 +98,7 @@ class HostMonitor:
 
     def advance(self, sample: Sample) -> Observation:
         if self.latest and sample is self.sample:
-            return self.latest._replace(events=())
+            return replace(self.latest, events=())
         snapshot = sample.snapshot if sample.document else with_free(sample.snapshot)
         failed_rules: tuple[str, ...] = ()
         if not self._knows_pace and self._history.time is not None:
@@ -122,12 +123,12 @@ class HostMonitor:
         recent = (*self._recent_events, *self._changes.held_back)
         self.sample = sample
         whole = Observation(snapshot, self._history, events, recent, failed_rules, self._is_recorded)
-        self.latest = whole.filtered(sample.scope)._replace(scope=sample.scope)
+        self.latest = replace(whole.filtered(sample.scope), scope=sample.scope)
         return self.latest
 
     def _set_pace(self, interval: float) -> None:
         window = max(self._rules.wait_of(memory_growth), SLICES * interval)
-        self._history = self._history._replace(interval=interval, growth_window=window)
+        self._history = replace(self._history, interval=interval, growth_window=window)
         self._flicker_filter = FlickerFilter(round(window / SLICES / interval))
 
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from gputop.base.units import duration_text, mebibytes
@@ -17,7 +18,7 @@ from gputop.model.sighting import JobIndex, Sighting
 Kind = Literal["started", "ended", "finding", "cleared", "near-full"]
 
 
-class Event(NamedTuple):
+class Event(Struct, frozen=True):
     """One change, with `text` as a sentence for a person, and its `job` as that was last seen.
 
     An event about no job has its `process` or its `gpus`.
@@ -65,11 +66,11 @@ class Event(NamedTuple):
         return facts | about | ({"ending": self.ending} if self.kind == "ended" else {}) | {"text": self.text}
 
     def with_ending(self, ending: Ending | None) -> "Event":
-        return self._replace(text=f"{self.text} {ending.summary}", ending=ending) if ending else self
+        return replace(self, text=f"{self.text} {ending.summary}", ending=ending) if ending else self
 
     def without_log(self) -> "Event":
         """Returns the event for a notification, which leaves the machine."""
-        return self._replace(ending=self.ending and replace(self.ending, evidence=(), fix=None, log=None))
+        return replace(self, ending=self.ending and replace(self.ending, evidence=(), fix=None, log=None))
 
     def passes(self, filters: Filters) -> bool:
         if self.job:
@@ -81,7 +82,7 @@ class Event(NamedTuple):
         return is_on_shown_gpu
 
 
-class _SeenJob(NamedTuple):
+class _SeenJob(Struct, frozen=True):
     job: Job
     time: float
 
@@ -154,7 +155,7 @@ class ChangeDetector:
         yield from (event for key, event in present.items() if key not in before)
         for event in (event for key, event in before.items() if key not in self._findings):
             if not _tells_a_failure(event):  # that grows old, and stays true
-                yield event._replace(kind="cleared", time=snapshot.time, text=f"No longer so: {event.text}")
+                yield replace(event, kind="cleared", time=snapshot.time, text=f"No longer so: {event.text}")
 
 
 def _process_keys(jobs: Iterable[_SeenJob]) -> list[ProcessKey]:

@@ -1,14 +1,16 @@
 """Keeps findings from flickering when the readings behind them do."""
 
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gputop.findings.diagnosis import RULES, worst_first
 from gputop.findings.growth import memory_growth
 from gputop.model import Finding, Snapshot
 
 
-class _Streak(NamedTuple):
+class _Streak(Struct, frozen=True):
     """For how many rounds a finding has been found, and for how many it has been missing since."""
 
     finding: Finding
@@ -40,7 +42,7 @@ class FlickerFilter:
             # One miss does not undo the count toward showing it.
             lingers = old.missed + 1 < (self._rounds[old.finding.id][1] if old.is_shown else 2)
             if key not in streaks and lingers and _subject_remains(old.finding, snapshot):
-                streaks[key] = old._replace(missed=old.missed + 1)
+                streaks[key] = replace(old, missed=old.missed + 1)
         self._streaks = streaks
         return worst_first(streak.finding for streak in streaks.values() if streak.is_shown)
 

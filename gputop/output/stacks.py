@@ -1,5 +1,6 @@
 """What `gputop why --stack` adds: whole stacks, with the innermost call last as in a traceback."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from gputop.base.text import clip, printable
@@ -36,7 +37,7 @@ def _call_lines(call: Call) -> Iterator[Line]:
         file = file.rpartition(folder)[2]
     line = (
         f"line {call.line} of a cell"
-        if NOTEBOOK_CELL.search(file)
+        if re.search(NOTEBOOK_CELL, file)
         else f"{clip(printable(file), LONGEST_PATH)}:{call.line}"
     )
     text = f"{line}, in {clip(printable(call.function), LONGEST_NAME)}"

@@ -171,4 +171,4 @@ class Player:
 def _aged(observation: Observation, seconds: float) -> Observation:
     """Marks the readings as old, so that a host whose recording has paused or ended does not look free."""
     gpus = tuple(replace(without_free(gpu), reading_age_seconds=seconds) for gpu in observation.snapshot.gpus)
-    return observation._replace(snapshot=with_free(replace(observation.snapshot, gpus=gpus)))
+    return replace(observation, snapshot=with_free(replace(observation.snapshot, gpus=gpus)))

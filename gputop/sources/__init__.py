@@ -4,7 +4,9 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice, repeat
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from gputop.collect.sampling_options import StackRequest
 from gputop.model import Snapshot
@@ -13,7 +15,7 @@ from gputop.model.filters import Filters
 SLOW_PART_SECONDS = 0.4  # how long a slow GPU may keep the others from being shown
 
 
-class Sample(NamedTuple):
+class Sample(Struct, frozen=True):
     """A snapshot from a source. If `diagnosed`, it has its findings. `document` is the JSON that it was read from."""
 
     snapshot: Snapshot
@@ -33,6 +35,9 @@ class Source(ABC):
     def has_ended(self) -> bool:
         """Whether all that it follows is over, so that it will never have GPUs again."""
         return False
+
+    def begin(self) -> None:  # noqa: B027
+        """Starts on the first `read` in the background, if the source can. That read should follow at once."""
 
     @abstractmethod
     def read(self, wait_seconds: float) -> Sequence[Sample]:

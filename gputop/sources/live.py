@@ -19,6 +19,9 @@ class Live(Source):
         self._sampler = sampler
         self._censor = censor or (lambda snapshot: snapshot)
 
+    def begin(self) -> None:
+        self._sampler.begin()
+
     def read(self, wait_seconds: float) -> list[Sample]:
         try:
             return [Sample(self._censor(self._sampler.sample(wait_seconds)))]

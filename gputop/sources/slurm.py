@@ -70,7 +70,7 @@ class SlurmJobs(RemoteHosts):
         yield self._nodes[node].sample_of(views)
         for each, sample in samples.items():
             if sample.snapshot.findings and not sample.snapshot.gpus:
-                yield sample._replace(snapshot=replace(sample.snapshot, host=f"{node}, job {each.job.id}"))
+                yield replace(sample, snapshot=replace(sample.snapshot, host=f"{node}, job {each.job.id}"))
 
     def _rest(self, link: Link, last: Sample, pause: float) -> None:
         """A step that has worked usually ends with its job, which is no fault. Only the controller can tell.

@@ -2,6 +2,8 @@
 
 import os
 
+from msgspec.structs import replace
+
 from gputop.base.errors import UsageError
 from gputop.collect.sampling_options import SamplingOptions, StackRequest
 from gputop.model.filters import Filters
@@ -21,9 +23,9 @@ def with_stacks_asked_for(sampling: SamplingOptions) -> SamplingOptions:
     """The options, with the stacks that the environment asks for."""
     value = os.environ.get(VARIABLE, "").strip()
     if value in ("", "stuck"):
-        return sampling._replace(stacks_when_stuck=bool(value))
+        return replace(sampling, stacks_when_stuck=bool(value))
     pids = [] if value == "all" else [word.strip() for word in value.split(",")]
     if not all(pid.isdecimal() and len(pid) <= MOST_DIGITS for pid in pids):
         raise UsageError(f"{VARIABLE} is all, stuck, or pids with commas between them, not {value[:40]!r}")
     request = StackRequest(Filters(pids=list(map(int, pids))), is_named=bool(pids))
-    return sampling._replace(stacks=request, costly_seconds=0)
+    return replace(sampling, stacks=request, costly_seconds=0)

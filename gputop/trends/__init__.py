@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any
 
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from gputop.model import EndedJob, Gpu, Job, Process, ProcessKey, Snapshot, System
 from gputop.trends.sizes import HostMemoryTrack
@@ -20,7 +21,7 @@ MOST_DEPARTED, CROWD = 64, 100
 NO_GPU_TRACK, NO_PROCESS_TRACK = GpuTrack(), ProcessTrack()
 
 
-class History(NamedTuple):
+class History(Struct, frozen=True):
     """What is known of one host, of its GPUs, and of the processes that are still on them."""
 
     interval: float = 1
@@ -66,16 +67,16 @@ class History(NamedTuple):
 
     def at_pace(self, interval: float, growth_window: float, now: float) -> "History":
         """Returns the history at another interval, for a monitor that takes over from another at that time."""
-        paced = self._replace(interval=interval, growth_window=growth_window, time=now, judged_at=0)
+        paced = replace(self, interval=interval, growth_window=growth_window, time=now, judged_at=0)
 
         def moved(track: Any) -> Any:
-            traces = {name: value for name, value in track._asdict().items() if isinstance(value, Trace)}
+            traces = {name: value for name, value in asdict(track).items() if isinstance(value, Trace)}
             steps = self.step_seconds, paced.step_seconds, now - (self.time or now)
-            return track._replace(**{name: resampled(trace, *steps) for name, trace in traces.items()})
+            return replace(track, **{name: resampled(trace, *steps) for name, trace in traces.items()})
 
         gpus = {index: moved(track) for index, track in self.gpus.items()}
         processes = {key: moved(track) for key, track in self.processes.items()}
-        return paced._replace(system=moved(self.system), gpus=gpus, processes=processes)
+        return replace(paced, system=moved(self.system), gpus=gpus, processes=processes)
 
     def verdict_of(self, job: Job) -> CurrentVerdict | None:
         return self.verdicts.get(job.lead.key)
@@ -130,8 +131,9 @@ class History(NamedTuple):
             kept = ((key, track) for key, track in self.processes.items() if key[0] in unread)
             processes |= {key: ProcessTrack(plateau=track.plateau) for key, track in kept}
         gpus = {gpu.index: update.gpu(self.of_gpu(gpu), gpu) for gpu in snapshot.gpus}
-        history = self if is_unbroken else self._replace(recent=(), verdicts={}, judged_at=0)
-        return history._replace(
+        history = self if is_unbroken else replace(self, recent=(), verdicts={}, judged_at=0)
+        return replace(
+            history,
             time=now,
             samples_in_step=traces.samples_in_step,
             system=update.system(self.system, snapshot.system or System()),
@@ -147,7 +149,7 @@ class History(NamedTuple):
         if not (gone := self.processes.keys() - present.keys()):
             return self.departed
         forgotten: dict[str, Any] = {"idleness": None, "sizes": (), "plateau": None, "host_memory": HostMemoryTrack()}
-        charts = ((key, self.processes[key]._replace(**forgotten)) for key in gone)
+        charts = ((key, replace(self.processes[key], **forgotten)) for key in gone)
         return dict([*self.departed.items(), *charts][-MOST_DEPARTED:])
 
     def _recent_with(self, snapshot: Snapshot, now: float) -> tuple[Snapshot, ...]:
@@ -166,5 +168,5 @@ class History(NamedTuple):
         for (index, key), track in self.processes.items() if found else ():
             if (plateau := track.plateau) and plateau.since >= settled:
                 ids = plateau.findings | {name for name, *place in found if place == [index, key[0]]}
-                noted[index, key] = track._replace(plateau=plateau._replace(findings=ids))
-        return self._replace(processes={**self.processes, **noted}) if noted else self
+                noted[index, key] = replace(track, plateau=replace(plateau, findings=ids))
+        return replace(self, processes={**self.processes, **noted}) if noted else self

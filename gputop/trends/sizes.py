@@ -1,6 +1,7 @@
 """The sizes of a process over time, on a GPU and on the host."""
 
-from typing import NamedTuple
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gputop.model import Process
 
@@ -23,7 +24,7 @@ def size_at(sizes: Sizes, moment: float) -> int | None:
     return next((size for time, size in reversed(sizes) if time <= moment), None)
 
 
-class HostSizes(NamedTuple):
+class HostSizes(Struct, frozen=True):
     """Sizes on the host, and in `peaks` the most that was held up to each time."""
 
     sizes: Sizes = ()
@@ -36,7 +37,7 @@ class HostSizes(NamedTuple):
         return HostSizes(with_size(self.sizes, size, now, window), with_size(self.peaks, peak, now, window))
 
 
-class HostMemoryTrack(NamedTuple):
+class HostMemoryTrack(Struct, frozen=True):
     """The sizes of a process and of its workers, over unbroken watching.
 
     Those of the workers begin anew whenever one comes or goes, as they do with each epoch, but their peak stays.
@@ -51,8 +52,8 @@ class HostMemoryTrack(NamedTuple):
         if not (host := process.host):
             return HostMemoryTrack()
         # What it held only to load its model would hide a leak for long.
-        own = self.own if self.has_worked else self.own._replace(peaks=())
-        workers = self.workers if process.worker_pids == self.worker_pids else self.workers._replace(sizes=())
+        own = self.own if self.has_worked else replace(self.own, peaks=())
+        workers = self.workers if process.worker_pids == self.worker_pids else replace(self.workers, sizes=())
         return HostMemoryTrack(
             own.extended(host.allocated_bytes, now, window),
             workers.extended(host.workers_allocated_bytes, now, window),

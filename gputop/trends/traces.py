@@ -1,6 +1,6 @@
 """One reading over time, kept small enough to have one for every process."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 GAP = 255
 TRACE_STEPS = 300
@@ -9,7 +9,7 @@ Trace = bytes
 """One value from 0 to 100 for each step of time, oldest first, or GAP."""
 
 
-class TraceUpdate(NamedTuple):
+class TraceUpdate(Struct, frozen=True):
     """Adds one snapshot to traces, by how far the clock has moved. A step that unbroken watching skips is no gap."""
 
     new_steps: int

@@ -1,6 +1,7 @@
 """What is remembered of the host, of one GPU, and of one process on it."""
 
-from typing import NamedTuple
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gputop.base.units import percent_of
 from gputop.model import Gpu, Process, System
@@ -14,7 +15,7 @@ BLIP_PERCENT, BLIP_SHARE = 2, 0.003
 GAP_SHARE, LONGEST_GAP = 0.05, 300
 
 
-class SystemTrack(NamedTuple):
+class SystemTrack(Struct, frozen=True):
     """The charts of the host, in percent. That of swap has only gaps on a host without any."""
 
     cpu: Trace = b""
@@ -22,7 +23,7 @@ class SystemTrack(NamedTuple):
     swap: Trace = b""
 
 
-class GpuTrack(NamedTuple):
+class GpuTrack(Struct, frozen=True):
     """The charts of one GPU, and since when its present `claimants` have been seen to hold it."""
 
     utilization: Trace = b""
@@ -33,7 +34,7 @@ class GpuTrack(NamedTuple):
     claimed_since: float | None = None
 
 
-class Plateau(NamedTuple):
+class Plateau(Struct, frozen=True):
     """Since when a process has held about so much, and the ids of the findings that it had on getting there."""
 
     since: float
@@ -41,14 +42,14 @@ class Plateau(NamedTuple):
     findings: frozenset[str] = frozenset()
 
 
-class Idleness(NamedTuple):
+class Idleness(Struct, frozen=True):
     """Since when a process has done nothing, but for blips that add up to `work_seconds`."""
 
     since: float
     work_seconds: float = 0
 
 
-class ProcessTrack(NamedTuple):
+class ProcessTrack(Struct, frozen=True):
     """The charts of one process on one GPU, and what the rules remember of it.
 
     `sizes` are the times at which its memory changed, with the new size. They cover only unbroken watching.
@@ -64,7 +65,7 @@ class ProcessTrack(NamedTuple):
     host_memory: HostMemoryTrack = HostMemoryTrack()
 
 
-class CurrentVerdict(NamedTuple):
+class CurrentVerdict(Struct, frozen=True):
     """A job's verdict, and since when it has held. `doubted_since` is when the readings began to say otherwise."""
 
     verdict: Verdict
@@ -72,7 +73,7 @@ class CurrentVerdict(NamedTuple):
     doubted_since: float | None = None
 
 
-class TrackUpdate(NamedTuple):
+class TrackUpdate(Struct, frozen=True):
     """Adds one snapshot to the tracks of the host, GPUs and processes."""
 
     now: float
@@ -81,12 +82,11 @@ class TrackUpdate(NamedTuple):
     traces: TraceUpdate
 
     def system(self, track: SystemTrack, system: System) -> SystemTrack:
-        values = (
-            system.cpu_percent,
-            percent_of(system.memory_used_bytes, system.memory_total_bytes),
-            percent_of(system.swap_used_bytes, system.swap_total_bytes),
+        return SystemTrack(
+            self.traces.add(track.cpu, system.cpu_percent),
+            self.traces.add(track.memory, percent_of(system.memory_used_bytes, system.memory_total_bytes)),
+            self.traces.add(track.swap, percent_of(system.swap_used_bytes, system.swap_total_bytes)),
         )
-        return SystemTrack(*map(self.traces.add, track, values))
 
     def gpu(self, track: GpuTrack, gpu: Gpu) -> GpuTrack:
         values = (
@@ -132,7 +132,7 @@ class TrackUpdate(NamedTuple):
             return Idleness(self.now - seconds) if not percent or process.idle_seconds else None
         work_seconds = idleness.work_seconds + self.elapsed * percent / 100
         allowed = BLIP_SHARE * (self.now - idleness.since) + self.elapsed * BLIP_PERCENT / 100
-        return idleness._replace(work_seconds=work_seconds) if not percent or work_seconds <= allowed else None
+        return replace(idleness, work_seconds=work_seconds) if not percent or work_seconds <= allowed else None
 
     def _plateau(self, plateau: Plateau | None, size: int | None) -> Plateau | None:
         if size is None or (plateau and abs(size - plateau.size) <= LEAP_SHARE * plateau.size):

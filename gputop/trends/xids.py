@@ -1,7 +1,6 @@
 """The Xids that a monitor has heard. The driver tells only those who listen at the time, so these are handed on."""
 
-from typing import NamedTuple
-
+from msgspec import Struct
 from msgspec.structs import replace
 
 from gputop.base.units import HOUR
@@ -9,7 +8,7 @@ from gputop.model import Gpu, Snapshot
 from gputop.model.availability import with_free, without_free
 
 
-class HeardXid(NamedTuple):
+class HeardXid(Struct, frozen=True):
     """An Xid event of one GPU, which counts until the time `until`."""
 
     uuid: str | None

@@ -1,7 +1,8 @@
 """Turns one screen into the next with as few bytes as it can, since each of them crosses the SSH link."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gputop.base import text
 from gputop.view.draw.capabilities import RENDITIONS, Capabilities
@@ -11,14 +12,14 @@ CLEAR = "\x1b[m\x1b[2J"
 SHORT_GAP = 4  # rewriting so many cells costs no more than moving over them
 
 
-class _Cells(NamedTuple):
+class _Cells(Struct, frozen=True):
     """A part of a line as the terminal has it. `styles` has an entry for each letter."""
 
     letters: str
     styles: list[TextStyle]
 
 
-class _Shown(NamedTuple):
+class _Shown(Struct, frozen=True):
     """A line on the terminal. Its `length` is None if terminals may disagree on it, as they do on some letters."""
 
     line: Line

@@ -2,6 +2,7 @@ import io
 import os
 
 import pytest
+from msgspec.structs import replace
 
 from gputop.findings.rule import RuleSettings
 from gputop.monitor import HostMonitor
@@ -125,7 +126,7 @@ def test_it_says_that_one_look_cannot_tell_a_slow_job_and_points_to_why(machine)
 
 
 def test_a_hang_that_a_recorder_has_only_just_seen_is_named():
-    observation = observe(*over(10, lambda _: card(made_up_job(100), power=0.2, bus=0)))._replace(is_recorded=True)
+    observation = replace(observe(*over(10, lambda _: card(made_up_job(100), power=0.2, bus=0))), is_recorded=True)
     checked, unseen = machine_report(observation, RuleSettings(), style_of(io.StringIO())).split("Not seen:")
     assert "stuck-job" not in checked
     assert ("seems to be stuck at present" in unseen, "stuck-job (5 min)" in unseen) == (True, True)
@@ -152,7 +153,8 @@ def test_a_recorder_is_advised_only_for_this_machine(machine):
 def test_what_a_finding_and_a_verdict_both_say_is_said_once(finding, card_at):
     rules = RuleSettings(after_seconds=dict.fromkeys(("idle-holder", "stuck-job", "slow-job"), 5))
     monitor = HostMonitor(rules, 1)
-    snapshot, history, *_ = [monitor.advance(Sample(each)) for each in over(40, card_at)][-1]
+    last = [monitor.advance(Sample(each)) for each in over(40, card_at)][-1]
+    snapshot, history = last.snapshot, last.history
     verdict = history.verdict_of(snapshot.jobs[0]).verdict
 
     report = process_report(100, snapshot, rules, style_of(io.StringIO()), [verdict])

@@ -2,6 +2,8 @@
 
 import time
 
+from msgspec.structs import replace
+
 from gputop.collect.proc import procfs
 from gputop.collect.proc.processes import ProcessReader
 from tests.support.snapshots import processes
@@ -32,7 +34,7 @@ def test_a_job_keeps_its_name_while_it_gives_its_memory_back(machine, monkeypatc
     job, reader, stat = machine.start_job(), ProcessReader(pids_are_local=True), procfs.stat
     reader.describe([job.pid], time.monotonic() + 10)
     job.become_zombie()
-    monkeypatch.setattr(procfs, "stat", lambda pid: stat(pid)._replace(letter=b"R"))
+    monkeypatch.setattr(procfs, "stat", lambda pid: replace(stat(pid), letter=b"R"))
     monkeypatch.setattr("gputop.collect.proc.processes.SOONEST_REVISIT", 0)
     monkeypatch.setattr("gputop.collect.proc.processes.LATEST_REVISIT", 0)
 

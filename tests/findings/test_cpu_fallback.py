@@ -77,7 +77,7 @@ def test_who_is_right_to_be_on_the_cpu_or_may_not_be(case):
     ],
 )
 def test_visible_devices_are_read_as_cuda_reads_them(value, indices):
-    assert [card.index for card, _ in visible(value, [gpu(), gpu(index=1)])] == indices
+    assert [device.gpu.index for device in visible(value, [gpu(), gpu(index=1)])] == indices
 
 
 NO_CUDA = {"cuda_libraries": (), "settings": {}}

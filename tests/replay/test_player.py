@@ -35,8 +35,8 @@ def test_moving_about_in_the_recordings_of_two_hosts(tmp_path, save):
 
     def minutes():
         shown = next(rounds)
-        assert all(history.time == snapshot.time.timestamp() for snapshot, history, *_ in shown)
-        return [(snapshot.time - NOW) / timedelta(minutes=1) for snapshot, *_ in shown]
+        assert all(each.history.time == each.snapshot.time.timestamp() for each in shown)
+        return [(each.snapshot.time - NOW) / timedelta(minutes=1) for each in shown]
 
     assert minutes() == [0, 0]
     assert player.jump_to_finding(1)
@@ -75,7 +75,7 @@ def test_a_host_whose_recording_has_ended_looks_old(tmp_path):
     player = Player(RecordingArchive(Recording(str(tmp_path / "night")), RuleSettings()), RuleSettings())
     wait_until(lambda: not player.archive.is_reading, lambda: "it never read to the end")
     player.seek(player.archive.span[1])
-    assert [snapshot.gpus[0].reading_age_seconds for snapshot, *_ in next(player.watch())] == [0, 55 * 60]
+    assert [each.snapshot.gpus[0].reading_age_seconds for each in next(player.watch())] == [0, 55 * 60]
 
 
 @pytest.mark.parametrize("save", [str.encode, lambda text: gzip.compress(text.encode())], ids=["plain", "packed"])

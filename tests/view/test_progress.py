@@ -2,6 +2,7 @@ import random
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 from gputop.findings.progress_wording import progress_text
 from gputop.model import ProcessDetails, ServerLog, Serving, Verdict
@@ -80,7 +81,7 @@ def test_progress_that_comes_later_moves_nothing(width):
 def test_in_a_shared_column_it_never_hides_a_fault(name, cell):
     [row] = rows_of([observe(with_jobs(progress()))])
 
-    assert text_of(status_and_progress(row._replace(verdict=verdict(name)), 15)) == cell
+    assert text_of(status_and_progress(replace(row, verdict=verdict(name)), 15)) == cell
 
 
 def test_once_compact_and_why_have_it():
@@ -163,7 +164,7 @@ def test_a_servers_load_stands_where_progress_does():
     [row] = rows_of([observe(with_server())])
 
     assert "7 wait" in screen.row(100)
-    assert text_of(status_and_progress(row._replace(verdict=verdict("saturated")), 15)) == "+7 · saturated"
+    assert text_of(status_and_progress(replace(row, verdict=verdict("saturated")), 15)) == "+7 · saturated"
     assert "7 wait" in snapshot_text(with_server(), PIPE)
     assert "7 wait" in compact_text([observe(with_server())], PIPE)
     assert sentence in verdicts_text([verdict("saturated", serving=LOAD)], PIPE)

@@ -2,9 +2,9 @@
 
 import base64
 import sys
-from dataclasses import dataclass, replace
 
 import msgspec
+from msgspec.structs import replace
 
 from gputop.base.errors import UsageError
 from gputop.cli.options import SharedOptions, option
@@ -14,8 +14,7 @@ from gputop.config import Config
 from gputop.remote.questions import TOO_OLD, showing_work
 
 
-@dataclass(frozen=True)
-class Options(SharedOptions):
+class Options(SharedOptions, frozen=True):
     question: str = option(help="JSON in base64")
 
 

@@ -1,7 +1,5 @@
 """`gputop completion`: a shell's script. It is static, so that pressing Tab starts no Python."""
 
-from dataclasses import dataclass
-
 import shtab
 
 from gputop.cli.options import SharedOptions, option
@@ -12,8 +10,7 @@ from gputop.config import Config
 PATHS = {"replay": shtab.FILE, "store": shtab.DIRECTORY, "program": shtab.FILE, "log": shtab.FILE}
 
 
-@dataclass(frozen=True)
-class Options(SharedOptions):
+class Options(SharedOptions, frozen=True):
     shell: str = option(choices=("bash", "zsh", "fish"), help="the shell")
 
 

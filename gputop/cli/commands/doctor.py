@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 
 from gputop.base.errors import UsageError
 from gputop.cli import status
@@ -23,15 +22,13 @@ from gputop.output.text import Style
 LIVE_SECONDS, RECORDED_SECONDS = 3, 8
 
 
-@dataclass(frozen=True)
-class Options(SharedOptions):
+class Options(SharedOptions, frozen=True):
     TAKES = ("json", "ascii", "store", *SOURCES, *FILTERS)
 
     process: int | None = pid_argument("is it on a GPU, and if not, why not?")
 
 
-@dataclass(frozen=True)
-class MachineReports(Result):
+class MachineReports(Result, frozen=True):
     observations: Sequence[Observation]
     rules: RuleSettings
     is_this_machine: bool
@@ -46,8 +43,7 @@ class MachineReports(Result):
         return machine_report(observation, self.rules, style, is_this_machine=self.is_this_machine)
 
 
-@dataclass(frozen=True)
-class ProcessReports(MachineReports):
+class ProcessReports(MachineReports, frozen=True):
     """What each host that knows the process says of it. A host with no GPUs says why it has none."""
 
     pid: int

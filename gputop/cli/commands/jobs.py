@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from gputop.base.errors import UsageError
@@ -25,8 +24,7 @@ from gputop.past.accounts.tables import JOB_KEYS, Row, job_row
 USUAL_SECONDS = 7 * DAY
 
 
-@dataclass(frozen=True)
-class Options(PeriodOptions):
+class Options(PeriodOptions, frozen=True):
     USAGE = "gputop jobs [PID] [options]   (of the last 7 days)"
 
     process: int | None = pid_argument("this job's report")
@@ -40,8 +38,7 @@ class Options(PeriodOptions):
     )
 
 
-@dataclass(frozen=True)
-class Jobs(Table):
+class Jobs(Table, frozen=True):
     """`make_rows` gives the rows one by one. `origin` names the stores or the hosts that they come from."""
 
     make_rows: Callable[[], Iterable[Row]]
@@ -64,8 +61,7 @@ class Jobs(Table):
         return [f"read from {self.origin}"] if self.has_several_stores else []
 
 
-@dataclass(frozen=True)
-class Reports(Table):
+class Reports(Table, frozen=True):
     """The same rows, and as text a report on each job."""
 
     jobs: list[JobSummary]

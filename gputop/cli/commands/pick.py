@@ -2,7 +2,6 @@
 
 import os
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
 
 from gputop.base.messages import say
@@ -18,8 +17,7 @@ from gputop.model.visibility import BUS_ORDER, ORDER_VARIABLE, VARIABLE, may_num
 from gputop.past.store.history_cache import history_of_recorder
 
 
-@dataclass(frozen=True)
-class Options(RequestOptions):
+class Options(RequestOptions, frozen=True):
     TAKES = ("demo", "host", "store")
 
 

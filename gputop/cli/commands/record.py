@@ -2,7 +2,8 @@
 
 import os
 from contextlib import closing
-from dataclasses import dataclass, replace
+
+from msgspec.structs import replace
 
 from gputop.base.errors import StoreError, UsageError
 from gputop.base.messages import complain, say
@@ -34,8 +35,7 @@ SLOW_ROUNDS = 5.5  # limits, modes and error counts are read with every sixth sn
 FIRST_UID_OF_A_PERSON = 1000  # those below are accounts of services
 
 
-@dataclass(frozen=True)
-class Options(SharedOptions):
+class Options(SharedOptions, frozen=True):
     TAKES = ("store",)
 
     interval: float = option(

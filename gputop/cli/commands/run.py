@@ -4,7 +4,6 @@ import os
 import signal
 from argparse import REMAINDER
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, NoReturn
 
@@ -31,8 +30,7 @@ if TYPE_CHECKING:
     from gputop.monitor import Observation
 
 
-@dataclass(frozen=True)
-class Options(RequestOptions):
+class Options(RequestOptions, frozen=True):
     TAKES = ("notify", "store")
     USAGE = "gputop run [-n N] [--free SIZE] [--wait[=TIME]] [options] -- COMMAND ..."
     PRINTS = False

@@ -5,7 +5,6 @@ import signal
 import sys
 import threading
 from contextlib import closing
-from dataclasses import dataclass
 
 from prometheus_client import CollectorRegistry
 
@@ -22,8 +21,7 @@ from gputop.output.server import MetricsServer
 from gputop.past.store.public import without_hidden
 
 
-@dataclass(frozen=True)
-class Options(SharedOptions):
+class Options(SharedOptions, frozen=True):
     TAKES = ("interval", "demo", "store", *FILTERS)
 
     listen: tuple[str, int] = option(

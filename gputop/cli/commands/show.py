@@ -4,7 +4,6 @@ import os
 from argparse import BooleanOptionalAction
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -24,8 +23,7 @@ if TYPE_CHECKING:
     from gputop.output.text import Style
 
 
-@dataclass(frozen=True)
-class Options(SharedOptions):
+class Options(SharedOptions, frozen=True):
     TAKES = ("interval", "store", *SOURCES, *FILTERS)
 
     once: bool = switch("-1", "--once", help="print one snapshot and exit")
@@ -47,8 +45,7 @@ class Options(SharedOptions):
         return self.json and not self.once
 
 
-@dataclass(frozen=True)
-class Snapshots(Result):
+class Snapshots(Result, frozen=True):
     """One snapshot of each host. A recorded one is printed as the JSON that it was read from."""
 
     observations: Sequence["Observation"]

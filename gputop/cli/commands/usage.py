@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
 from gputop.base.text import printable
 from gputop.base.units import DAY
@@ -22,15 +21,13 @@ from gputop.past.accounts.usage import GROUP_KEYS, recorded_times, usage_keys, u
 USUAL_SECONDS = 30 * DAY
 
 
-@dataclass(frozen=True)
-class Options(PeriodOptions):
+class Options(PeriodOptions, frozen=True):
     USAGE = "gputop usage [--by user|gpu|host|day] [options]   (of the last 30 days)"
 
     by: str = option("--by", default="user", choices=GROUP_KEYS, help="what a row is (user)")
 
 
-@dataclass(frozen=True)
-class Usage(Table):
+class Usage(Table, frozen=True):
     groups: list[Row]
     by: str
     period: tuple[float, float]

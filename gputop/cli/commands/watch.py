@@ -5,9 +5,10 @@ import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import TextIO
+
+from msgspec.structs import replace
 
 from gputop.base.errors import UsageError
 from gputop.base.messages import say
@@ -33,8 +34,7 @@ from gputop.output.text import Style, style_of
 from gputop.past.accounts.follower import Follower
 
 
-@dataclass(frozen=True)
-class Options(SharedOptions):
+class Options(SharedOptions, frozen=True):
     TAKES = ("json", "notify", "interval", "ascii", "store", "demo", "replay", "host", "job", *FILTERS)
 
     process: int | None = pid_argument("end when this job does, with its report")
@@ -55,8 +55,7 @@ class Options(SharedOptions):
         return self.notify is not None or bool(self.exec)
 
 
-@dataclass(frozen=True)
-class Events(Result):
+class Events(Result, frozen=True):
     events: Sequence[Event]
     names_hosts: bool
 
@@ -119,7 +118,7 @@ def _watch_machine(monitor: Monitor, publisher: _Publisher, options: Options, co
     """Follows the caller's jobs, unless a filter names others. The demo and a recording have none of the caller's."""
     filters, has_gpus = filters_of(options), False
     if not (options.all_users or options.user or options.pid or options.demo):
-        filters = filters._replace(users=callers_of(options, config))
+        filters = replace(filters, users=callers_of(options, config))
     for number, observations in _rounds(monitor, options):
         if number == 0:
             filters.check([each.snapshot for each in observations])
@@ -171,7 +170,7 @@ def _watch_job(pid: int, monitor: Monitor, publisher: _Publisher, options: Optio
             raise no_such_process(pid, options, config)
     records = follower.records(partial(open_job_history, options, config))
     figures = report_sentence(records[-1]) if records else ""
-    events = [each._replace(text=f"{each.text} {figures}".strip()) if each.kind == "ended" else each for each in events]
+    events = [replace(each, text=f"{each.text} {figures}".strip()) if each.kind == "ended" else each for each in events]
     if not follower.has_had_a_job:
         text = f"pid {pid} ended, and was never seen on a GPU."
         events.append(Event("ended", now(), observations[0].snapshot.host, text, process=follower.process))

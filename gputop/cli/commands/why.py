@@ -3,7 +3,8 @@
 import sys
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+
+from msgspec.structs import replace
 
 from gputop.base.errors import UsageError
 from gputop.cli import status, values
@@ -24,8 +25,7 @@ from gputop.output.text import Style, snapshot_text, style_of
 from gputop.output.why import about_silent_gpus, host_report
 
 
-@dataclass(frozen=True)
-class Options(SharedOptions):
+class Options(SharedOptions, frozen=True):
     TAKES = ("json", "ascii", "store", "demo", "replay", "at", "host", "job", *FILTERS)
 
     target: values.JobName | None = option(
@@ -54,8 +54,7 @@ class Options(SharedOptions):
             raise UsageError("HOST:PID names its source, and takes no other")
 
 
-@dataclass(frozen=True)
-class Verdicts(Result):
+class Verdicts(Result, frozen=True):
     """The verdicts on each host's jobs. `gpus` hides the GPUs that were not asked about."""
 
     profiler: JobProfiler
@@ -86,8 +85,7 @@ class Verdicts(Result):
         return host_report(self.profiler.verdicts(snapshot.host), self.gpus.apply(snapshot), style, heading)
 
 
-@dataclass(frozen=True)
-class NotInAJob(Verdicts):
+class NotInAJob(Verdicts, frozen=True):
     """What `doctor PID` would say of a process that is in no job on a GPU."""
 
     pid: int
@@ -112,10 +110,10 @@ def run(options: Options, config: Config) -> Result:
         return answers(options, config, options.seconds, whole_stacks=options.stack)
     target = options.target or values.JobName()
     if target.host:
-        options = replace(options, host=[target.host], target=target._replace(host=None))
+        options = replace(options, host=[target.host], target=replace(target, host=None))
     filters = filters_of(options, target.pid)
     if target.name:
-        filters = filters._replace(name=target.name, users=filters.users or callers_of(options, config))
+        filters = replace(filters, name=target.name, users=filters.users or callers_of(options, config))
     pid = filters.pids[0] if target.pid else None
     sampling = SamplingOptions(costly_seconds=0, pid=pid, stacks=StackRequest(filters))
     monitor = open_monitor(options, config, sampling, steady=False)

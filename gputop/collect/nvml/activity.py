@@ -2,7 +2,9 @@
 
 import time
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from gputop.base.units import KIB, MIB
 from gputop.collect.nvml.counters import Counters
@@ -44,7 +46,7 @@ def read_activity(counters: Counters, device: Device) -> tuple[Activity, Traffic
     return Activity(**shares), Traffic(**rates)
 
 
-class _Totals(NamedTuple):
+class _Totals(Struct, frozen=True):
     time: float
     kibibytes: dict[str, int]
 

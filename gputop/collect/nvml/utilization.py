@@ -4,7 +4,8 @@ import math
 import time
 from collections.abc import Collection
 from operator import mul
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gputop.collect.nvml.driver import NOT_FOUND, Unavailable
 from gputop.collect.nvml.listing import gpu_samples, newest_samples
@@ -40,7 +41,7 @@ class GpuUtilization:
         return round(sum(believable) / len(believable), 1)
 
 
-class RecentShares(NamedTuple):
+class RecentShares(Struct, frozen=True):
     """What one process has done on one GPU in the last `SHARED_SECONDS` at most.
 
     `percents` are its shares, the newest first, and `seconds` say how long each has held.

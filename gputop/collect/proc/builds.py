@@ -4,7 +4,8 @@ import os
 import re
 import stat
 from contextlib import suppress
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gputop.model.programs import Program
 
@@ -17,7 +18,7 @@ MOST_BYTES = 1 << 15
 MOST_KEPT = 256
 
 
-class Build(NamedTuple):
+class Build(Struct, frozen=True):
     version: str | None = None
     is_cuda_build: bool | None = None
     cuda_version: str | None = None

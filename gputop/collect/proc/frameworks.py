@@ -3,6 +3,8 @@
 import os
 import re
 
+from msgspec.structs import replace
+
 from gputop.collect.proc import procfs
 from gputop.collect.proc.builds import Build, build_of
 from gputop.collect.proc.libraries import Lookalikes, loaded_files
@@ -28,7 +30,7 @@ KEPT_NAMES = frozenset(map(str.encode, SETTINGS))
 LONGEST_VALUE = 4096
 CUDA_LIBRARIES = ("libcuda", "libcudart", "libcublas", "libcudnn")
 TENSORFLOW_NAMES_THREADS = (2, 21)
-JAX_PLUGIN = re.compile(rb"/(?:jax|xla)_cuda(\d\d)")
+JAX_PLUGIN = rb"/(?:jax|xla)_cuda(\d\d)"
 
 
 class LoadedSoftware:
@@ -139,10 +141,10 @@ class LoadedSoftware:
             return Build()
         build = build_of(PROGRAMS[framework], self._package_folder(framework))
         if framework == "jax":  # its CUDA is that of its plugin
-            plugin = JAX_PLUGIN.search(self._maps)
-            return build._replace(cuda_version=plugin[1].decode() if plugin else None)
+            plugin = re.search(JAX_PLUGIN, self._maps)
+            return replace(build, cuda_version=plugin[1].decode() if plugin else None)
         if build.version is None and framework == "tensorflow" and b"_framework.so.1" in self._maps:
-            return build._replace(version="1")
+            return replace(build, version="1")
         return build
 
     def _package_folder(self, framework: str) -> str:

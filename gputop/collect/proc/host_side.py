@@ -135,7 +135,7 @@ class _Meter:
         if threads := self._threads.get((self._pid, stat.start_ticks)):
             return threads.main_run_seconds
         main_thread = procfs.stat(self._pid, thread=self._pid)
-        return main_thread and main_thread.cpu_ticks / TICKS_PER_SECOND
+        return main_thread.cpu_ticks / TICKS_PER_SECOND if main_thread else None
 
     def _waited(self, family: Mapping[int, Stat]) -> float | None:
         if not procfs.has_schedstat():

@@ -20,7 +20,7 @@ from gputop.model.host_memory import SharedMemory, is_low
 
 PATIENCE_SECONDS, OUTDATED_SECONDS = 0.2, 30
 # OpenMP and CUDA each keep a tiny file there in every process, which needs no more room later.
-SHARED_FILE = re.compile(rb"(?m)(?:^| )/dev/shm/(?!__KMP_REGISTERED_LIB|cuda_injection_path)")
+SHARED_FILE = rb"(?m)(?:^| )/dev/shm/(?!__KMP_REGISTERED_LIB|cuda_injection_path)"
 
 Limits = dict[tuple[int, int], dict[str, Any]]
 """The fields `cgroup_memory` and `shared_memory`, by a process's pid and start."""
@@ -88,8 +88,8 @@ def _shared_memory(pid: int, device: int) -> SharedMemory | None:
 
 
 def _uses_shared_memory(pid: int) -> bool:
-    if any(SHARED_FILE.match(os.fsencode(path)) for _, path in procfs.open_files(pid)):
+    if any(re.match(SHARED_FILE, os.fsencode(path)) for _, path in procfs.open_files(pid)):
         return True
     with suppress(OSError), open(f"/proc/{pid}/maps", "rb") as maps:
-        return bool(SHARED_FILE.search(maps.read()))
+        return bool(re.search(SHARED_FILE, maps.read()))
     return False

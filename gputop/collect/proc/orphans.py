@@ -7,7 +7,9 @@ it bears the mark of one that a program has started, and its parent cannot be th
 import re
 from collections.abc import Mapping
 from signal import SIGHUP, SIGQUIT
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from gputop.base import commands
 from gputop.base.secrets import masked
@@ -22,15 +24,15 @@ from gputop.model.programs import LAUNCHERS, framework_of, framework_with_part
 
 FLAGS = 6  # among the fields of /proc/PID/stat that follow the name
 FORKED_WITHOUT_EXEC = 0x40
-WORKER_COMMAND = re.compile(rf"{SPAWNED}|from multiprocessing\.forkserver import|\.popen_loky_posix")
-RANK_OPTION = re.compile(r" --local[-_]rank=\d")
+WORKER_COMMAND = rf"{SPAWNED}|from multiprocessing\.forkserver import|\.popen_loky_posix"
+RANK_OPTION = r" --local[-_]rank=\d"
 MOST_LEVELS = 6
 
 Mark = Literal["worker", "launched", "rank", "fork"]
 """Only Python starts a `worker`. What is `launched` may have a wrapper above it. A person can start a `rank` too."""
 
 
-class _Member(NamedTuple):
+class _Member(Struct, frozen=True):
     """A process, with what tells how it was started."""
 
     pid: int
@@ -102,7 +104,7 @@ class _Ancestry:
 
 def _member(pid: int) -> _Member | None:
     stat, arguments = procfs.stat(pid), procfs.arguments(pid)
-    return stat and _described(pid, stat, commands.job_name(arguments), masked(arguments), settings_of(pid))
+    return _described(pid, stat, commands.job_name(arguments), masked(arguments), settings_of(pid)) if stat else None
 
 
 def _described(pid: int, stat: Stat, name: str, command: str, settings: Mapping[str, str] | None) -> _Member | None:
@@ -114,7 +116,7 @@ def _described(pid: int, stat: Stat, name: str, command: str, settings: Mapping[
 
 
 def _mark(name: str, command: str, settings: Mapping[str, str], *, is_fork: bool) -> Mark | None:
-    if WORKER_COMMAND.search(command) or ("::" in name and "APIServer" not in name and framework_with_part(name)):
+    if re.search(WORKER_COMMAND, command) or ("::" in name and "APIServer" not in name and framework_with_part(name)):
         return "worker"
     if name.startswith("ray::"):
         return "launched"
@@ -122,7 +124,7 @@ def _mark(name: str, command: str, settings: Mapping[str, str], *, is_fork: bool
         return None
     if "TORCHELASTIC_RESTART_COUNT" in settings:
         return "launched"
-    if ("LOCAL_RANK" in settings and settings.get("WORLD_SIZE", "1") != "1") or RANK_OPTION.search(command):
+    if ("LOCAL_RANK" in settings and settings.get("WORLD_SIZE", "1") != "1") or re.search(RANK_OPTION, command):
         return "rank"
     return "fork" if is_fork and commands.is_python(command) else None
 
@@ -161,7 +163,7 @@ def _family(top: _Member, tree: ProcessTree) -> tuple[int, ...]:
 
 def _with_siblings(top: _Member, tree: ProcessTree) -> set[int]:
     if top.pid not in tree.children(top.stat.parent_pid):  # it was adopted after the tree was read
-        tree = ProcessTree({}, tree)
+        tree = ProcessTree({})
     uid = procfs.real_uid(top.pid)
     others = (_member(pid) for pid in tree.children(top.stat.parent_pid) if procfs.real_uid(pid) == uid)
     return {top.pid, *(other.pid for other in others if other and _are_siblings(top, other))}
@@ -176,4 +178,4 @@ def _are_siblings(one: _Member, other: _Member) -> bool:
 
 
 def _are_twins(one: _Member, other: _Member) -> bool:
-    return RANK_OPTION.sub("", one.command) == RANK_OPTION.sub("", other.command)
+    return re.sub(RANK_OPTION, "", one.command) == re.sub(RANK_OPTION, "", other.command)

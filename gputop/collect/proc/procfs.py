@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timezone
 from functools import cache
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
@@ -18,7 +20,7 @@ THREAD_STATES: dict[bytes, Literal["running", "disk", "stopped"]] = {
 }  # fmt: skip
 
 
-class Stat(NamedTuple):
+class Stat(Struct, frozen=True):
     """The fields of /proc/PID/stat. `reaped_ticks` is the CPU time of its children that have ended."""
 
     comm: str

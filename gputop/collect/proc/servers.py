@@ -1,7 +1,8 @@
 """Finds the server of an engine or a worker. Such a process sets a title, which wipes its options and variables."""
 
 from itertools import islice
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gputop.base import commands
 from gputop.collect.proc import procfs
@@ -11,7 +12,7 @@ from gputop.model.programs import KERNEL, PROGRAMS, UNKNOWN, framework_named, fr
 MOST_LEVELS = 4
 
 
-class Server(NamedTuple):
+class Server(Struct, frozen=True):
     """What is above an engine or a worker. If its server has ended, `pid` is the topmost engine, with no arguments."""
 
     framework: str

@@ -1,7 +1,8 @@
-"""The tree of all processes at one moment."""
+"""The tree of all processes at one moment, less the threads of the kernel."""
 
 import time
 from collections.abc import Container, Iterator, Mapping
+from contextlib import suppress
 
 from gputop.collect.proc import procfs
 from gputop.collect.proc.procfs import Stat
@@ -10,16 +11,14 @@ KTHREADD = 2  # the parent of the kernel's threads, but only in the first pid na
 
 
 class ProcessTree:
-    def __init__(self, fresh: Mapping[int, Stat], before: "ProcessTree | None" = None) -> None:
-        """Reads /proc, but for the processes in `fresh` and the kernel's threads in `before`, which are reused."""
+    def __init__(self, fresh: Mapping[int, Stat]) -> None:
+        """Reads /proc, but for the processes in `fresh`, which are reused."""
         self.time = time.monotonic()
         self.stats: dict[int, Stat] = {}
         self._children: dict[int, list[int]] = {}
-        earlier = before.stats if before and not procfs.in_container() else {}
+        kernel_threads = _kernel_threads()
         for pid in procfs.pids():
-            known = earlier.get(pid)
-            stat = known if known and known.parent_pid == KTHREADD else fresh.get(pid) or procfs.stat(pid)
-            if stat:
+            if pid not in kernel_threads and (stat := fresh.get(pid) or procfs.stat(pid)):
                 self.stats[pid] = stat
                 self._children.setdefault(stat.parent_pid, []).append(pid)
 
@@ -35,3 +34,11 @@ class ProcessTree:
                     seen.add(child)
                     parents.append(child)
                     yield child
+
+
+def _kernel_threads() -> set[int]:
+    """The pids of the kernel's own threads, as far as it lists them. A large server has thousands."""
+    if not procfs.in_container():
+        with suppress(OSError), open(f"/proc/{KTHREADD}/task/{KTHREADD}/children", "rb") as file:
+            return set(map(int, file.read().split()))
+    return set()

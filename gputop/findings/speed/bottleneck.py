@@ -1,12 +1,13 @@
 """The result of a test that has recognised what slows a job."""
 
-from typing import NamedTuple
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gputop.model.stacks import NoStacks, Place
 from gputop.model.verdict import VerdictId
 
 
-class Bottleneck(NamedTuple):
+class Bottleneck(Struct, frozen=True):
     """The parts of a verdict that a test can give. `predicate` is the summary without the job's name."""
 
     id: VerdictId
@@ -22,7 +23,7 @@ class Bottleneck(NamedTuple):
 
     def doubted(self, *reasons: str) -> "Bottleneck":
         """Returns it as only possible, with the reasons added to its evidence."""
-        return self._replace(is_sure=False, evidence=(*self.evidence, *reasons))
+        return replace(self, is_sure=False, evidence=(*self.evidence, *reasons))
 
 
 def unknown(predicate: str, reason: str, fix: str | None = None) -> Bottleneck:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from gputop.findings.speed import advice, advice_at
 from gputop.findings.speed.bottleneck import Bottleneck
 from gputop.findings.speed.cores import free_cores
@@ -56,7 +58,7 @@ def sharpened(found: Bottleneck, seen: Trace, rank: ProcessUsage, job: JobUsage)
         or _computes(found, seen, rank, job)
         or found
     )
-    return found._replace(predicate=f"{_doing(task, seen)}, and {found.predicate}") if task else found
+    return replace(found, predicate=f"{_doing(task, seen)}, and {found.predicate}") if task else found
 
 
 def _waits_for_owner(found: Bottleneck, seen: Trace, rank: ProcessUsage) -> Bottleneck | None:
@@ -66,7 +68,7 @@ def _waits_for_owner(found: Bottleneck, seen: Trace, rank: ProcessUsage) -> Bott
     place = seen.places[0]
     predicate = f"waits for its owner: it is {FOR_A_PERSON[wait]} at {place_text(place)}"
     found = Bottleneck("idle", predicate, (), advice_at.answer(wait, place), culprits=found.culprits, where=found.where)
-    return found._replace(id="waiting") if rank.own_percent else found
+    return replace(found, id="waiting") if rank.own_percent else found
 
 
 def _other_work(found: Bottleneck, seen: Trace, task: Task) -> Bottleneck | None:
@@ -75,8 +77,8 @@ def _other_work(found: Bottleneck, seen: Trace, task: Task) -> Bottleneck | None
         return None
     if task == "evaluating" and found.id != "unknown" and not found.culprits:  # it has the limits that training has
         return None
-    found = _without_guesses(found)._replace(predicate=_doing(task, seen), fix=advice_at.other_work(task, seen))
-    return found._replace(id="waiting" if found.id in ("idle", "input-bound") else found.id, speedup=None)
+    found = replace(_without_guesses(found), predicate=_doing(task, seen), fix=advice_at.other_work(task, seen))
+    return replace(found, id="waiting" if found.id in ("idle", "input-bound") else found.id, speedup=None)
 
 
 def _doing(task: Task, seen: Trace) -> str:
@@ -96,19 +98,19 @@ def _waits_for_data(
     has_workers, place = seen.wait == "loader", seen.places[0]
     wait = commonest(seen.helpers if has_workers else loading, _stall, MOSTLY_PERCENT)
     if wait and found.id in (*OPEN, "cpu-starved", "idle"):
-        found = _without_guesses(found)._replace(predicate=f"waits for its loader, which {WAITING[wait]}")
+        found = replace(_without_guesses(found), predicate=f"waits for its loader, which {WAITING[wait]}")
         fix = advice_at.stalled_loader(wait, place, has_workers=has_workers, is_moving=found.id != "idle")
-        return found._replace(id="idle" if found.id == "idle" else "input-bound", fix=fix)
+        return replace(found, id="idle" if found.id == "idle" else "input-bound", fix=fix)
     if not has_workers or found.id not in (*OPEN, "cpu-starved"):
         return None
     cheaper = advice_at.cheaper_samples(place) if seen.helpers else None
     if found.id == "cpu-starved":
-        return found._replace(fix=steps(found.fix, cheaper))
+        return replace(found, fix=steps(found.fix, cheaper))
     workers = max(round(rank.host.workers or 0), 1)
     more = advice.workers_to_add(rank, workers, free_cores(rank, job))
     predicate = found.predicate if found.id == "input-bound" else "waits for its loader"
     fix = steps(more, cheaper) or advice.more_workers(rank, workers, 0)
-    return found._replace(id="input-bound", predicate=predicate, fix=fix)
+    return replace(found, id="input-bound", predicate=predicate, fix=fix)
 
 
 def _waits_for_helpers(found: Bottleneck, seen: Trace, enough: float) -> Bottleneck | None:
@@ -121,9 +123,9 @@ def _waits_for_helpers(found: Bottleneck, seen: Trace, enough: float) -> Bottlen
     helper = "a worker process" if place.role == "worker" else "another of its threads"
     predicate = f"waits for {helper}" + (f", which {WAITING[wait]}" if wait else "")
     fix = advice_at.helpers(wait, place, is_moving=found.id != "idle")
-    found = _without_guesses(found)._replace(predicate=predicate, fix=fix)
+    found = replace(_without_guesses(found), predicate=predicate, fix=fix)
     brings_data = seen.wait in ("queue", "loader") or percent(seen.main, lambda each: each.task == "data") >= enough
-    return found._replace(id="input-bound") if brings_data and found.id in OPEN else found
+    return replace(found, id="input-bound") if brings_data and found.id in OPEN else found
 
 
 def _waits_itself(found: Bottleneck, seen: Trace, enough: float) -> Bottleneck | None:
@@ -133,20 +135,20 @@ def _waits_itself(found: Bottleneck, seen: Trace, enough: float) -> Bottleneck |
     place = _place_of([each for each in seen.main if each.wait == wait] if wait else seen.main, seen)
     fix = advice_at.waiting(wait, place, is_moving=found.id != "idle")
     if wait is None:
-        return found._replace(fix=fix)
+        return replace(found, fix=fix)
     predicate = f"does no work: it {WAITING[wait]}" if found.id == "idle" else f"{WAITING[wait]} between its GPU work"
-    return _without_guesses(found)._replace(predicate=predicate, fix=fix)
+    return replace(_without_guesses(found), predicate=predicate, fix=fix)
 
 
 def _computes(found: Bottleneck, seen: Trace, rank: ProcessUsage, job: JobUsage) -> Bottleneck | None:
     """Fits the fix to what a busy thread does."""
     if found.id == "cpu-starved":
         is_at_work = percent(seen.helpers or seen.main, lambda each: each.wait is None) >= MOSTLY_PERCENT
-        return found._replace(fix=steps(found.fix, advice_at.needs_less(seen.places[0]))) if is_at_work else None
+        return replace(found, fix=steps(found.fix, advice_at.needs_less(seen.places[0]))) if is_at_work else None
     is_running = percent(seen.main, lambda each: each.stack.is_running) >= MOSTLY_PERCENT
     if found.id == "input-bound" and is_running and seen.wait is None:
         fact = "Its main thread is seldom seen to wait for its workers, so they may work beside it."
-        found = found._replace(id="host-bound", predicate="is limited by one CPU thread").doubted(fact)
+        found = replace(found, id="host-bound", predicate="is limited by one CPU thread").doubted(fact)
     if found.id != "host-bound" or advice.eager_option(rank.process):
         return None
     place = seen.places[0]
@@ -154,9 +156,9 @@ def _computes(found: Bottleneck, seen: Trace, rank: ProcessUsage, job: JobUsage)
     task = commonest(there, lambda each: each.task, MOSTLY_PERCENT)
     wait = commonest(there, lambda each: each.wait, MOSTLY_PERCENT)
     if task is None and place.inside in TRAINING_LOOPS:  # the line stands for all that a framework does
-        return found._replace(fix=steps(found.fix, advice_at.whole_stacks(rank.process.pid)))
+        return replace(found, fix=steps(found.fix, advice_at.whole_stacks(rank.process.pid)))
     predicate = found.predicate.removesuffix(advice.POSSIBLE_THREAD_WORK)
-    return found._replace(predicate=predicate, fix=advice_at.busy_thread(task, wait, place, rank, job))
+    return replace(found, predicate=predicate, fix=advice_at.busy_thread(task, wait, place, rank, job))
 
 
 def _stall(sample: Sample) -> Wait | None:
@@ -170,4 +172,4 @@ def _place_of(samples: Sequence[Sample], seen: Trace) -> Place:
 
 def _without_guesses(found: Bottleneck) -> Bottleneck:
     """Drops the evidence which says that the cause cannot be told."""
-    return found._replace(evidence=tuple(fact for fact in found.evidence if fact != advice.IDLE_LOOKS_THE_SAME))
+    return replace(found, evidence=tuple(fact for fact in found.evidence if fact != advice.IDLE_LOOKS_THE_SAME))

@@ -1,5 +1,7 @@
 """Gives one verdict for a job, from what each of its processes did over a window."""
 
+from msgspec.structs import replace
+
 from gputop.base.text import listed
 from gputop.findings.mps import limits_text
 from gputop.findings.notebooks import CELL_ADVICE, CELL_FACTS, runs_a_cell
@@ -26,7 +28,7 @@ SILENT_SECONDS = 2  # a GPU that is merely slow answers within the next round
 def judge(job: Job, window: Window) -> Verdict:
     usage = window.usage_of(job)
     if silent := silent_gpus(job, window):
-        return _verdict(_without_answers(silent), usage._replace(ranks=[]))
+        return _verdict(_without_answers(silent), replace(usage, ranks=[]))
     if count := pace.readings_since_halt(usage):
         usage = window.tail(count).usage_of(job)
         return _verdict(_after_halt(_with_doubts(usage), usage, window), usage)
@@ -79,9 +81,9 @@ def _after_halt(found: Bottleneck, since: JobUsage, window: Window) -> Bottlenec
     if found.id == "stopped" or (found.id == "idle" and since.job.lead.only_serves):
         return found
     if found.id == "idle":
-        found = found._replace(id="unknown", predicate="ceased to work while it was watched")
+        found = replace(found, id="unknown", predicate="ceased to work while it was watched")
     fact = f"Its work changed while it was watched, so only the last {len(since.window.snapshots)} readings count."
-    return found.doubted(fact)._replace(speedup=None, fix=advice.watch_longer(found.fix, window))
+    return replace(found.doubted(fact), speedup=None, fix=advice.watch_longer(found.fix, window))
 
 
 def _with_doubts(job: JobUsage) -> Bottleneck:
@@ -91,7 +93,7 @@ def _with_doubts(job: JobUsage) -> Bottleneck:
     resting = [rank for rank in job.resting if rank.process.rank is not None]
     if job.working and resting and found.id not in ("stuck", "stopped"):
         found = found.doubted(f"{ranks.rank_names(resting)}: no kernel runs, so the others may wait there.")
-        found = found._replace(fix=advice.with_look_inside(found.fix, resting[0].process))
+        found = replace(found, fix=advice.with_look_inside(found.fix, resting[0].process))
     return found
 
 
@@ -133,7 +135,7 @@ def _of_process(usage: ProcessUsage, job: JobUsage) -> Bottleneck:
     if found.id in ("compute-bound", "unknown") or usage.process.only_serves or not pace.changed_pace(usage):
         return found
     found = found.doubted("It paused or changed its pace once, as for a checkpoint or an evaluation.")
-    return found._replace(speedup=None, fix=advice.watch_longer(found.fix, job.window))
+    return replace(found, speedup=None, fix=advice.watch_longer(found.fix, job.window))
 
 
 def _while_gpu_waits(usage: ProcessUsage, job: JobUsage) -> Bottleneck:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
+from msgspec.structs import replace
+
 from gputop.base.log import log_failure
 from gputop.base.units import duration_text
 from gputop.findings.rule import RuleSettings, rule
@@ -24,10 +26,10 @@ def with_verdicts(history: History) -> History:
     if not recent or now - recent[0].time.timestamp() < FIRST_SECONDS or now - history.judged_at < pause:
         return history
     try:
-        return history._replace(verdicts=_judged(history, now), judged_at=now)
+        return replace(history, verdicts=_judged(history, now), judged_at=now)
     except Exception:
         log_failure("judging the jobs")
-        return history._replace(verdicts={}, judged_at=now)
+        return replace(history, verdicts={}, judged_at=now)
 
 
 def _judged(history: History, now: float) -> Mapping[ProcessKey, CurrentVerdict]:
@@ -50,7 +52,7 @@ def _steadied(current: CurrentVerdict | None, verdict: Verdict, now: float) -> C
     has_lasted = now - doubted_since > (RECENT_SECONDS if is_weaker else 0)
     if (is_same and not is_weaker) or is_plain or has_lasted:
         return CurrentVerdict(verdict, current.since if is_same else now)
-    return current._replace(doubted_since=doubted_since)
+    return replace(current, doubted_since=doubted_since)
 
 
 @rule("slow-job", after_seconds=120, needs_watching=True)

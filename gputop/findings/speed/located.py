@@ -26,12 +26,12 @@ NOT_SAMPLED = f"{NO_LINE} This source has no stacks of it."
 def located(found: Bottleneck, usage: JobUsage) -> Bottleneck:
     # No line of a server's own code is its owner's to change.
     if found.id in OF_THE_MODEL or (usage.job.lead.only_serves and found.id != "stuck"):
-        return found._replace(where=(), fix=without_looks(found.fix))
+        return replace(found, where=(), fix=without_looks(found.fix))
     if usage.stacks.main_threads(usage.job.pids):
-        found = _with_stacks(found._replace(fix=without_looks(found.fix)), usage)
+        found = _with_stacks(replace(found, fix=without_looks(found.fix)), usage)
     else:
         found = _without_stacks(found, usage)
-    return found._replace(fix=found.fix or (SEE_ITS_OUTPUT if found.id in UNEXPLAINED else None))
+    return replace(found, fix=found.fix or (SEE_ITS_OUTPUT if found.id in UNEXPLAINED else None))
 
 
 def with_whole_stacks(verdict: Verdict, job: Job, window: Window) -> Verdict:
@@ -49,16 +49,16 @@ def _why_none(refusal: ProcessStacks | None) -> str | None:
 
 def _without_stacks(found: Bottleneck, usage: JobUsage) -> Bottleneck:
     if not (refusal := usage.stacks.refusal):
-        return found._replace(where_unavailable="not-live")
-    found = found._replace(where_unavailable=refusal.unavailable, fix=without_looks(found.fix))
+        return replace(found, where_unavailable="not-live")
+    found = replace(found, where_unavailable=refusal.unavailable, fix=without_looks(found.fix))
     if not (reason := _why_none(refusal)) or found.id in (*ON_THE_GPU, "stopped"):
         return found
-    return found._replace(evidence=(*found.evidence, reason))
+    return replace(found, evidence=(*found.evidence, reason))
 
 
 def _with_stacks(found: Bottleneck, usage: JobUsage) -> Bottleneck:
     if found.id in ON_THE_GPU:
-        return found._replace(where=())
+        return replace(found, where=())
     if stuck := standstill.stuck(found, usage):
         return stuck
     job, pids = usage.job, found.culprits or usage.job.pids
@@ -70,13 +70,13 @@ def _with_stacks(found: Bottleneck, usage: JobUsage) -> Bottleneck:
     # A copy is the cause of a transfer-bound job, and no mere wait for the GPU.
     excused = 0 if found.id == "transfer-bound" else busy
     seen = trace(pids, usage.stacks, excused, is_starved=found.id in ("input-bound", "cpu-starved"))
-    found = found._replace(where=with_other_ranks(seen.places, pids, job, usage.stacks))
+    found = replace(found, where=with_other_ranks(seen.places, pids, job, usage.stacks))
     if not seen.places or not ranks or found.id == "stopped":
         return found
     rank = min(working or ranks, key=lambda rank: rank.own_percent)
     held_up = held_up_text(rank.process, "") if found.culprits else ""
-    own = found._replace(predicate=found.predicate.removeprefix(held_up))
+    own = replace(found, predicate=found.predicate.removeprefix(held_up))
     sharp = sharpened(own, seen, rank, usage)
-    sharp = sharp._replace(predicate=found.predicate if sharp.predicate == own.predicate else held_up + sharp.predicate)
+    sharp = replace(sharp, predicate=found.predicate if sharp.predicate == own.predicate else held_up + sharp.predicate)
     longer = advice.longer_watch_in(found.fix)
-    return sharp if not longer or longer in (sharp.fix or "") else sharp._replace(fix=steps(sharp.fix, longer))
+    return sharp if not longer or longer in (sharp.fix or "") else replace(sharp, fix=steps(sharp.fix, longer))

@@ -1,7 +1,10 @@
 """Reduces a window of snapshots to the means that verdicts rest on. A mean with no readings is None, never 0."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gputop.findings.stacks.samples import JobSamples, samples_of
 from gputop.model import Gpu, Job, Process, ProcessKey, Snapshot
@@ -37,7 +40,7 @@ def below(value: float | None, limit: float) -> bool:
     return value is not None and value < limit
 
 
-class GpuMeans(NamedTuple):
+class GpuMeans(Struct, frozen=True):
     """One GPU's readings over the window. They are the whole card's or MIG device's, whoever works on it."""
 
     readings: Sequence[Gpu]
@@ -110,7 +113,7 @@ class GpuMeans(NamedTuple):
         return mean(not set(reasons).isdisjoint(each) for each in given if each is not None)
 
 
-class HostMeans(NamedTuple):
+class HostMeans(Struct, frozen=True):
     """One process's use of the CPU and of storage over the window. 100 percent is one core."""
 
     cpu_percent: float | None
@@ -147,7 +150,7 @@ class HostMeans(NamedTuple):
         return sum(known((self.cpu_percent, self.workers_cpu_percent))) / 100
 
 
-class Neighbour(NamedTuple):
+class Neighbour(Struct, frozen=True):
     """Another job's process on the same GPU."""
 
     percent: float | None
@@ -156,7 +159,7 @@ class Neighbour(NamedTuple):
     """The share of the window in which it was there."""
 
 
-class ProcessUsage(NamedTuple):
+class ProcessUsage(Struct, frozen=True):
     """What one process of a job did over the window, on the GPU where it works most."""
 
     process: Process
@@ -200,7 +203,7 @@ class ProcessUsage(NamedTuple):
         return at_least(self.host.cpu_percent, spinning_percent + CPU_WORK_SHARE * self.idle_percent)
 
 
-class JobUsage(NamedTuple):
+class JobUsage(Struct, frozen=True):
     """What a job did over the window. `ranks` are those of its processes that have fresh readings."""
 
     job: Job
@@ -229,8 +232,8 @@ class JobUsage(NamedTuple):
         if not (nodes := self.window.nodes):
             return self
         node = nodes.window_of(usage.process.pid)
-        return self._replace(
-            ranks=[each for each in self.ranks if nodes.window_of(each.process.pid) is node], window=node
+        return replace(
+            self, ranks=[each for each in self.ranks if nodes.window_of(each.process.pid) is node], window=node
         )
 
     def ranks_beside(self, usage: ProcessUsage) -> int:
@@ -314,7 +317,7 @@ class Window:
         ranks = []
         for places in by_pid.values():
             main = max(places, key=_effort)
-            ranks.append(main._replace(elsewhere=tuple(place for place in places if place is not main)))
+            ranks.append(replace(main, elsewhere=tuple(place for place in places if place is not main)))
         return JobUsage(job, ranks, self, samples_of(job, self.snapshots))
 
 

@@ -1,5 +1,7 @@
 """Tests for a job that keeps its GPU busy: they tell what the card is busy with."""
 
+from msgspec.structs import replace
+
 from gputop.findings.health import SLOWDOWNS
 from gputop.findings.speed import advice
 from gputop.findings.speed.bottleneck import Bottleneck, unknown
@@ -179,8 +181,8 @@ def _compute_bound(usage: ProcessUsage, job: JobUsage) -> Bottleneck:
     is_sure = tensor is not None or at_least(card.power_share, FULL_POWER_SHARE)
     found = Bottleneck("compute-bound", "keeps the GPU at full work", (_power_text(card), fact), None, is_sure)
     if job.thread_share(usage) < 1:
-        return found._replace(
-            predicate="keeps its share of the GPU at full work", fix=advice.more_threads(usage.process)
+        return replace(
+            found, predicate="keeps its share of the GPU at full work", fix=advice.more_threads(usage.process)
         )
     return found
 

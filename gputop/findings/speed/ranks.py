@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from gputop.findings.speed import advice
 from gputop.findings.speed.bottleneck import Bottleneck
 from gputop.findings.speed.measures import JobUsage, ProcessUsage, at_least, below, mean
@@ -69,7 +71,7 @@ def waiting_between_gpus(usage: ProcessUsage, job: JobUsage) -> Bottleneck | Non
 def with_others_spinning(found: Bottleneck, job: JobUsage) -> Bottleneck:
     """Doubts a straggler's result. Ranks that wait for one in each step also work in each step, and these do not."""
     found = found.doubted("Its other ranks do no work at all, so this may be an evaluation or a checkpoint.")
-    return found._replace(speedup=None, fix=advice.watch_longer(found.fix, job.window))
+    return replace(found, speedup=None, fix=advice.watch_longer(found.fix, job.window))
 
 
 def hardest_working(working: Sequence[ProcessUsage]) -> ProcessUsage:
@@ -85,7 +87,7 @@ def with_uneven_work(found: Bottleneck, hardest: ProcessUsage, working: Sequence
     if not lighter:
         return found
     fact = f"{rank_names(lighter)}: far less power is drawn, as by a rank that waits for {rank_name(hardest.process)}."
-    return found.doubted(fact)._replace(fix=advice.with_look_inside(found.fix, hardest.process))
+    return replace(found.doubted(fact), fix=advice.with_look_inside(found.fix, hardest.process))
 
 
 def straggler(working: Sequence[ProcessUsage]) -> ProcessUsage | None:
@@ -100,7 +102,7 @@ def straggler(working: Sequence[ProcessUsage]) -> ProcessUsage | None:
     is_ready = at_least(slowest.host.cpu_percent, BUSY_THREAD_PERCENT)
     if takes_turns and is_ready and slowest.own_percent >= UNEVEN_SLICE_SHARE * others:
         return None
-    return slowest._replace(busy_percent=slowest.own_percent)
+    return replace(slowest, busy_percent=slowest.own_percent)
 
 
 def straggler_by_stacks(job: JobUsage) -> ProcessUsage | None:
@@ -119,7 +121,8 @@ def held_up_by(slowest: ProcessUsage, found: Bottleneck, working: Sequence[Proce
         return found
     others = mean(rank.own_percent for rank in working if rank.process is not slowest.process)
     shares = f"That rank's GPU share is {slowest.own_percent:.0f}%, and the others' {others:.0f}%."
-    return found._replace(
+    return replace(
+        found,
         predicate=held_up_text(slowest.process, found.predicate),
         evidence=(shares + " A rank that waits spins." * at_least(others, slowest.own_percent + 1), *found.evidence),
         fix=found.fix if found.id == "throttled" else advice.with_look_inside(found.fix, slowest.process),

@@ -1,5 +1,7 @@
 """Tests for a model server: whether it has more requests than it can take, or none."""
 
+from msgspec.structs import replace
+
 from gputop.base.text import counted
 from gputop.findings.speed import advice
 from gputop.findings.speed.bottleneck import Bottleneck
@@ -28,7 +30,7 @@ def with_queue(found: Bottleneck, job: JobUsage) -> Bottleneck:
         return found
     fact = f"Requests were waiting in each of the last {log.queued_lines} lines in which its log tells of them."
     if found.id in OWN_CAUSES:
-        return found._replace(evidence=(*found.evidence, fact))
+        return replace(found, evidence=(*found.evidence, fact))
     cache = max(known(load.cache_percent for load in loads), default=None)
     lack, reason, fix = _shortage(job.job.lead, serving.running or 0, cache, preempts=log.preempts)
     eager = advice.without_eager(job.job.lead) if found.id in ("host-bound", "small-kernels") else None

@@ -2,6 +2,8 @@
 
 import math
 
+from msgspec.structs import replace
+
 from gputop.findings.speed import advice
 from gputop.findings.speed.bottleneck import Bottleneck
 from gputop.findings.speed.measures import BUSY_PERCENT, JobUsage, ProcessUsage
@@ -27,15 +29,15 @@ def shared(usage: ProcessUsage, job: JobUsage) -> Bottleneck | None:
     others = f", and others take {taken:.0f}% of its time" if usage.has_own_share else ""
     found = Bottleneck("shared", predicate, (f"The GPU is {load:.0f}% busy{others}.",), advice.shared(usage, job))
     if not usage.has_own_share and not usage.process.mps_role:
-        return found.doubted("It may be idle, too.")._replace(fix=advice.watch_longer(found.fix, job.window))
+        return replace(found.doubted("It may be idle, too."), fix=advice.watch_longer(found.fix, job.window))
     if card_spins(usage.card):
         found = found.doubted(spin_evidence(usage), "So these jobs' kernels may only spin, as when a job hangs.")
-        return found._replace(fix=advice.look_inside(usage.process, "See where it stands"))
+        return replace(found, fix=advice.look_inside(usage.process, "See where it stands"))
     if not is_ready:
         return found.doubted("It gets less than an equal slice. That may be chance, or a limit of its own.")
     # A share below an equal slice is the error of the readings, or another limit. A GPU of its own cures neither.
     busy = usage.busy_percent if usage.has_own_share else None
-    return found._replace(speedup=100 / max(busy, _equal_slice(usage, job)) if busy else None)
+    return replace(found, speedup=100 / max(busy, _equal_slice(usage, job)) if busy else None)
 
 
 def has_busy_neighbours(usage: ProcessUsage) -> bool:

@@ -1,5 +1,7 @@
 """Estimates how much faster a job would run if its GPU did not have to wait for it."""
 
+from msgspec.structs import replace
+
 from gputop.findings.speed.bottleneck import Bottleneck
 from gputop.findings.speed.measures import WORKING_PERCENT, JobUsage, ProcessUsage
 from gputop.findings.speed.sharing import available_percent, has_busy_neighbours, neighbours_evidence
@@ -15,11 +17,11 @@ def with_speedup(found: Bottleneck, usage: ProcessUsage, job: JobUsage) -> Bottl
         return found
     tightest = min(job.working, key=lambda rank: available_percent(rank, job))
     if has_busy_neighbours(tightest):
-        found = found._replace(evidence=(*found.evidence, neighbours_evidence(tightest, job)))
+        found = replace(found, evidence=(*found.evidence, neighbours_evidence(tightest, job)))
     least = LEAST_SHARED_PERCENT if usage.neighbours else WORKING_PERCENT
     if usage.busy_percent < least or (found.id == "host-bound" and usage.may_take_turns):
         return found
     # A straggler that caught up would still share its GPU with the other ranks there.
     busy = max(usage.busy_percent, usage.own_percent * job.ranks_beside(usage))
     speedup = available_percent(tightest, job) / busy
-    return found._replace(speedup=speedup) if speedup >= LEAST_SPEEDUP else found
+    return replace(found, speedup=speedup) if speedup >= LEAST_SPEEDUP else found

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from gputop.findings.speed import advice_at
 from gputop.findings.speed.bottleneck import Bottleneck
 from gputop.findings.speed.in_stacks import DOING, FOR_A_PERSON
@@ -27,11 +29,12 @@ def stuck(found: Bottleneck, usage: JobUsage) -> Bottleneck | None:
     groups = ranks.by_place(late or job.pids, samples)
     traces = {group: seen for group in groups[:MOST_GROUPS] if (seen := trace(group, samples)).places}
     if not traces:  # the late rank's stacks cannot be read
-        return found._replace(where=with_other_ranks([], late, job, samples))
+        return replace(found, where=with_other_ranks([], late, job, samples))
     first, seen = next(iter(traces.items()))
     sentences = [f"{_names(group, usage)} {_state(group, each)}" for group, each in traces.items()]
     opening = "may be stuck" if found.predicate.startswith("may") else "is stuck"
-    return found._replace(
+    return replace(
+        found,
         predicate=". ".join([opening, *sentences, *(_waiters(late, usage) if late else ())]),
         fix=advice_at.hang(seen, first[0], is_late=bool(late), places=len(groups), usage=usage),
         culprits=late,

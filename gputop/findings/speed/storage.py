@@ -1,5 +1,7 @@
 """The test for a job that waits for storage. Its bytes are closed to other users, but its threads' states are not."""
 
+from msgspec.structs import replace
+
 from gputop.base.units import MIB, rate_text
 from gputop.findings.speed import advice
 from gputop.findings.speed.bottleneck import Bottleneck
@@ -46,7 +48,7 @@ def storage_bound(usage: ProcessUsage) -> Bottleneck | None:
     found = Bottleneck("storage-bound", f"waits for storage{what}", tuple(facts), advice.storage(usage.process, kind))
     if not kind:  # workers do not call the driver, but the main thread does
         return found.doubted("A thread that waits for one of the driver's locks looks the same.")
-    return found._replace(is_sure=is_sure)
+    return replace(found, is_sure=is_sure)
 
 
 def _saves_in_pauses(usage: ProcessUsage) -> bool:

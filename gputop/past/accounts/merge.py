@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Generic, TypeVar
 
+from msgspec.structs import replace
+
 from gputop.model.sighting import Sighting, is_same_job
 from gputop.past.accounts.amounts import Amounts
 from gputop.past.accounts.counting import CountedTime, Overlap
@@ -114,7 +116,7 @@ class _Machine(Generic[J]):
         for file in files:
             for ended in file.ended_jobs:
                 job = self._by_pid.get(ended.pids[0])
-                if job and is_same_job(job.last_sighting, ended.sighting._replace(boot=file.boot)):
+                if job and is_same_job(job.last_sighting, replace(ended.sighting, boot=file.boot)):
                     job.add_ending(ended.ending)
 
     def _join(self, job: J, other: J) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gputop.model.filters import Filters
 from gputop.past.accounts.amounts import Amounts
@@ -35,7 +36,7 @@ class MachineUsage(Struct):
 
 
 def usage_of(read: JobsFileReader, since: float, until: float, filters: Filters, days: Days) -> list[MachineUsage]:
-    accounts, of_jobs = Accounts(JobSummary), filters._replace(ids=())
+    accounts, of_jobs = Accounts(JobSummary), replace(filters, ids=())
     totals: dict[tuple[MachineFacts, int, str | None, int], Amounts] = defaultdict(Amounts)
 
     def is_wanted(gpu: int, uuids: dict[int, str]) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 import msgspec
+from msgspec.structs import replace
 
 from gputop.base.units import MIB
 from gputop.collect.proc.procfs import host_name
@@ -19,7 +20,7 @@ LARGEST_FILE = 32 * MIB
 
 
 def packed_history(history: History) -> bytes:
-    return msgspec.msgpack.encode(history._replace(recent=(), departed={}, verdicts=dict(history.verdicts)))
+    return msgspec.msgpack.encode(replace(history, recent=(), departed={}, verdicts=dict(history.verdicts)))
 
 
 def history_of_recorder(flags: Sequence[str], configured: str | None, *, with_endings: bool = False) -> History | None:
@@ -33,7 +34,7 @@ def history_of_recorder(flags: Sequence[str], configured: str | None, *, with_en
     if not (running := [history for history in found if history and history.reaches(time.time())]):
         return None
     xids = tuple(xid for history in running for xid in history.xids)
-    return running[0]._replace(xids=xids, ended_jobs=running[0].ended_jobs if with_endings else ())
+    return replace(running[0], xids=xids, ended_jobs=running[0].ended_jobs if with_endings else ())
 
 
 def _unpacked(path: str) -> History | None:

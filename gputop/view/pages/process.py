@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from gputop.base.units import duration_text, mebibytes
 from gputop.findings.wording import who
 from gputop.model import Ending, Gpu, HostSide, Job, Process, ProcessDetails
@@ -49,7 +51,7 @@ class ProcessPage(ScrollingPage):
             held = observation.history.verdicts.get(key)
             verdict = held.verdict if held else None
             gpu, here = min(placements, key=lambda each: each[0].index != self._row.gpu.index)
-            self._row = self._row._replace(snapshot=observation.snapshot, gpu=gpu, process=here, verdict=verdict)
+            self._row = replace(self._row, snapshot=observation.snapshot, gpu=gpu, process=here, verdict=verdict)
         process = self._row.process
         if self.state.machine and placements and process.user:
             self._details = self.state.machine.details(process) or self._details
@@ -65,7 +67,7 @@ class ProcessPage(ScrollingPage):
             "Its load" if isinstance(progress, Serving) else "How far it is", progress_lines(progress, width - 2)
         )
         job = self._row.job if placements else None
-        self.looks_into = job and process.pid
+        self.looks_into = process.pid if job else None
         if observation and job:
             yield from self._speed_blocks(job, observation, width)
         yield section("Its output", _output(output, process, width - 2))
@@ -90,7 +92,7 @@ class ProcessPage(ScrollingPage):
         else:
             where = not_live(width - 2)
         yield Block([[], *where, [], [("What limits its speed", "accent")]])
-        yield from verdict_blocks(row._replace(verdict=row.verdict and without_places(row.verdict)), width)
+        yield from verdict_blocks(replace(row, verdict=row.verdict and without_places(row.verdict)), width)
 
     def _command(self, process: Process) -> Iterator[tuple[str, object]]:
         details = self._details

@@ -31,7 +31,8 @@ def gpu_panel(
     if gpu.mig_devices:
         body += [_mig_line(part, left, right) for part in entry.mig_entries()]
     else:
-        first, second = (entry.track.power, entry.track.temperature) if heat else entry.track[:2]
+        track = entry.track
+        first, second = (track.power, track.temperature) if heat else (track.utilization, track.memory)
         charts = (
             _history(first, left, height - FRAME_LINES, "load"),
             _history(second[SCALE_WIDTH - left :], right, height - FRAME_LINES, "fill"),

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from gputop.base.text import counted
 from gputop.model import Job
 from gputop.view.draw.columns import Grid
@@ -74,7 +76,7 @@ def _tree(job: Job, rows: Sequence[Row]) -> Iterator[TableRow]:
         ranks = sorted(rows, key=lambda row: job.pids.index(row.process.pid))
         for row in ranks:
             rank = "" if row.process.rank is None else f"rank {row.process.rank} "
-            yield row._replace(branch=(LAST_BRANCH if row is ranks[-1] and not hosts else BRANCH) + rank)
+            yield replace(row, branch=(LAST_BRANCH if row is ranks[-1] and not hosts else BRANCH) + rank)
     if hosts:
         workers = counted(sum(host.workers or 0 for host in hosts), "worker")
         yield SummaryRow(

@@ -1,8 +1,8 @@
 """The rows of the process table: one for each process on each GPU."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from gputop.model import Gpu, Job, Process, ProcessKey, Snapshot, Verdict
@@ -19,7 +19,7 @@ LINGER_SECONDS, MOST_ENDED_ROWS = 120, 8
 RowKey = tuple[str, int, ProcessKey]
 
 
-class Row(NamedTuple):
+class Row(Struct, frozen=True):
     """The row of one process on one GPU. `branch` is the tree line that ties it to its MPS server or its job."""
 
     snapshot: Snapshot
@@ -67,8 +67,8 @@ def rows_of(observations: Iterable[Observation], *, with_ended: bool = False) ->
         of_host = _rows_of_ended(observation) if with_ended else []
         for gpu in snapshot.gpus:
             for process, style in coloured_processes(gpu, caller):
-                held = verdicts.get(process.key)
-                of_host.append(Row(snapshot, gpu, process, style, is_callers(process, caller), held and held.verdict))
+                verdict = held.verdict if (held := verdicts.get(process.key)) else None
+                of_host.append(Row(snapshot, gpu, process, style, is_callers(process, caller), verdict))
         rows += sorted(of_host, key=lambda row: (row.gpu.index, row.process.pid))
     return rows
 
@@ -109,7 +109,7 @@ def clients_under_servers(rows: Sequence[Row]) -> Iterator[Row]:
         if clients is None:
             others.append(row)
         else:
-            clients.append(row._replace(branch="└ "))
+            clients.append(replace(row, branch="└ "))
     for row in others:
         yield row
         yield from servers.get((*row.key[:2], row.process.pid), ())

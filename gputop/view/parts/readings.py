@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from operator import itemgetter
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gputop.base.units import GIB, MIB, duration_text, percent_of
 from gputop.findings.diagnosis import RULES
@@ -19,7 +21,7 @@ WARM_CELSIUS = 85
 FREE_WIDTH, STATE_WIDTH = 8, 9
 
 
-class GpuEntry(NamedTuple):
+class GpuEntry(Struct, frozen=True):
     """A GPU or one of its MIG devices, with the history and findings that are shown beside it."""
 
     host: str
@@ -38,7 +40,7 @@ class GpuEntry(NamedTuple):
         return CudaDevice(self.gpu, self.mig)
 
     def mig_entries(self) -> list["GpuEntry"]:
-        return [self._replace(mig=mig) for mig in self.gpu.mig_devices]
+        return [replace(self, mig=mig) for mig in self.gpu.mig_devices]
 
 
 def gpu_entries(observations: Sequence[Observation]) -> list[GpuEntry]:
