@@ -12,11 +12,12 @@ LONGEST_NAME = 128
 MOST_WRAPPING_WORDS = 8
 
 _SHELL = re.compile(r"-?(?:r?ba|da|a|z|k|mk|t?c|fi|ya|elvi|xon|pw)?sh(?:-?[\d.]{1,8})?|-?nu|busybox")
-_HOST_OF_JOBS = re.compile(
-    r"jupyter.*|notebook|slurm.*|s(?:run|batch|alloc)|pbs_mom|sge_shepherd.*|condor_.*|raylet|sshd.*|tmux.*|(?i:screen)"
-    r"|gputop"
-    r"|systemd|init|(?:docker-|dumb-)init|tini|containerd-shim.*|conmon|supervisord|su|sudo|login|crond?|atd|node|code(?:-server)?"
-)
+_HOSTS_OF_JOBS = {
+    "notebook", "srun", "sbatch", "salloc", "pbs_mom", "raylet", "screen", "SCREEN", "gputop", "systemd", "init",
+    "docker-init", "dumb-init", "tini", "conmon", "supervisord", "su", "sudo", "login", "cron", "crond", "atd", "node",
+    "code", "code-server",
+}  # fmt: skip
+_STARTS_OF_HOSTS = ("jupyter", "slurm", "sge_shepherd", "condor_", "sshd", "tmux", "containerd-shim")
 
 _INTERPRETER = re.compile(r"(i?python|pypy)[\d.]*[a-z]?")
 _SPACED_PATH = r"/[^ ]* [A-Z][^ /]*/[^ ]+"
@@ -53,7 +54,7 @@ def is_shell(name: str) -> bool:
 
 def hosts_jobs(name: str) -> bool:
     """Whether the program is one from which people start jobs: a shell, a notebook server, a scheduler's daemon."""
-    return is_shell(name) or (bool(_HOST_OF_JOBS.fullmatch(name)) and not name.endswith(".py"))
+    return is_shell(name) or name in _HOSTS_OF_JOBS or (name.startswith(_STARTS_OF_HOSTS) and not name.endswith(".py"))
 
 
 def short_command(command: str) -> str:

@@ -7,9 +7,10 @@ import sys
 import threading
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from gputop.base.errors import CannotStart, CommandNotFound, NoDriver, NotEnoughGpus, SlurmError, StoreError, UsageError
+from gputop.base.imports import left_out
 from gputop.base.messages import complain, say
 from gputop.cli import status
 from gputop.cli.interrupts import raise_again
@@ -31,7 +32,8 @@ def console() -> NoReturn:
     sys.unraisablehook = raise_again
     gc.set_threshold(YOUNG_OBJECTS)
     try:
-        _import_msgspec()
+        with left_out("typing_extensions"):  # msgspec does without it, and it would bring `inspect`
+            import_module("msgspec")
         exit_status = main()
     except SystemExit as ending:  # from --help, or a signal's handler
         exit_status = int(ending.code or 0)
@@ -82,14 +84,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(status.NO_SNAPSHOT, error)
     except Exception as error:
         return _fail(status.CRASH, _describe_crash(error))
-
-
-def _import_msgspec() -> None:
-    """Imports it without typing_extensions, which it does not need, and which loads for a tenth of a snapshot."""
-    modules: dict[str, Any] = sys.modules
-    if modules.setdefault("typing_extensions", None) is None:
-        import_module("msgspec")
-        del modules["typing_extensions"]
 
 
 def _fail(exit_status: int, cause: object) -> int:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -9,9 +10,6 @@ from msgspec.structs import replace
 from gputop.base.errors import DriverError
 from gputop.collect.assemble import assemble_gpu
 from gputop.collect.claim_sockets import read_entries
-from gputop.collect.claims import ClaimReader
-from gputop.collect.mps import MpsClientLists
-from gputop.collect.mps_limits import MpsLimitReader
 from gputop.collect.nvml.driver import Driver, take_driver
 from gputop.collect.nvml.gpu import DriverReading, GpuReader
 from gputop.collect.ownership import may_look_into
@@ -28,7 +26,10 @@ from gputop.collect.task import Task
 from gputop.model import Gpu, Job, Snapshot, now
 
 if TYPE_CHECKING:
+    from gputop.collect.claims import ClaimReader
     from gputop.collect.logs.reader import LogReader
+    from gputop.collect.mps import MpsClientLists
+    from gputop.collect.mps_limits import MpsLimitReader
     from gputop.collect.stacks.sampler import StackSampler
 
 SHORTEST_RATE_SECONDS = 0.2  # the kernel counts CPU time in hundredths
@@ -71,9 +72,6 @@ class Sampler:
         self._memory_limits = MemoryLimitReader()
         self._orphans = OrphanFinder()
         self._bystanders = BystanderFinder(sampling.pid)
-        self._client_lists = MpsClientLists()
-        self._mps_limits = MpsLimitReader()
-        self._claims = ClaimReader()
         self._system = SystemReader()
         self._logs: LogReader | None = None
         self._stacks: StackSampler | None = None
@@ -93,7 +91,7 @@ class Sampler:
         driver = begun.join() if begun else self._ask_gpus()
         deadline = time.monotonic() + wait_seconds
         gpus = self._with_processes([reader.finish(deadline) for reader in self._readers], wait_seconds)
-        if self._sampling.mps_limits:
+        if self._sampling.mps_limits and any(process.mps_role for gpu in gpus for process in gpu.processes or ()):
             gpus = self._mps_limits.add(gpus, time.monotonic() + wait_seconds)
         bystanders = self._bystanders.find(gpus, self._tree, time.monotonic() + wait_seconds) if self._tree else ()
         snapshot = replace(
@@ -107,9 +105,8 @@ class Sampler:
         if self._sampling.logs:
             snapshot = self._with_logs(snapshot, time.monotonic() + wait_seconds)
         snapshot = self._with_stacks(snapshot)
-        return self._claims.add(
-            snapshot, read_entries() if self._sampling.claims else (), time.monotonic() + wait_seconds
-        )
+        entries = read_entries() if self._sampling.claims else ()
+        return self._claims.add(snapshot, entries, time.monotonic() + wait_seconds) if entries else snapshot
 
     def driver(self) -> Driver:
         """Its NVML, once that has started. Raises `DriverError`, and the next call tries again."""
@@ -133,6 +130,25 @@ class Sampler:
         if start:
             is_hung = start.finished is None or any(reader.is_waiting for reader in readers)
             Task(lambda: _shut_down(start, readers)).wait(0 if is_hung else time.monotonic() + CLOSING_SECONDS)
+
+    # Most snapshots have no claim and no MPS, so these readers are loaded when they are first needed.
+    @cached_property
+    def _claims(self) -> "ClaimReader":
+        from gputop.collect.claims import ClaimReader
+
+        return ClaimReader()
+
+    @cached_property
+    def _client_lists(self) -> "MpsClientLists":
+        from gputop.collect.mps import MpsClientLists
+
+        return MpsClientLists()
+
+    @cached_property
+    def _mps_limits(self) -> "MpsLimitReader":
+        from gputop.collect.mps_limits import MpsLimitReader
+
+        return MpsLimitReader()
 
     def _ask_gpus(self) -> Driver:
         driver = self.driver()
@@ -175,6 +191,8 @@ class Sampler:
             for process in gpu.processes or ()
             if process.mps_role == "server"
         }
+        if not servers:
+            return tuple(gpus)
         clients = self._client_lists.of(servers, deadline)
         pids = {pid for pids in clients.values() for pid in pids}
         facts |= self._mps_clients.describe(pids - facts.keys(), time.monotonic() + wait_seconds)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from types import MappingProxyType
 from typing import Literal
 
@@ -315,6 +316,7 @@ def framework_of(name: str, command: str) -> str | None:
     return next(by_command, None) or framework_with_part(name) or framework_named(name)
 
 
+@lru_cache(maxsize=1024)
 def framework_with_part(name: str) -> str | None:
     """The framework whose engine or worker has this name."""
     return next((key for key, program in PROGRAMS.items() if program.parts and re.fullmatch(program.parts, name)), None)

@@ -5,9 +5,11 @@ import os
 import re
 from contextlib import suppress
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 from gputop.base.errors import DriverError, DriverFault
+from gputop.base.imports import left_out
 from gputop.collect.nvml.banner import caught_banner
 from gputop.collect.task import Task
 
@@ -148,9 +150,11 @@ _starts: dict[int, Task[Driver]] = {}
 
 
 def start_driver() -> Task[Driver]:
-    """Begins to start NVML in the background, once in each process, and returns that start."""
+    """Begins to start NVML in the background, once in each process of a command, and returns that start."""
     if os.getpid() not in _starts:
-        _starts[os.getpid()] = _begin()
+        # The binding imports `find_library`, which brings subprocess, shutil and tempfile, and never calls it.
+        with left_out("ctypes.util", SimpleNamespace(find_library=lambda name: None)):
+            _starts[os.getpid()] = _begin()
     return _starts[os.getpid()]
 
 

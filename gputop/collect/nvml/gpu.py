@@ -3,8 +3,10 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from copy import copy
 from typing import Any
+
+import msgspec
+from msgspec.structs import replace
 
 from gputop.collect.nvml.activity import METRIC_IDS, LinkRates, read_activity
 from gputop.collect.nvml.counters import Counters
@@ -19,7 +21,7 @@ from gputop.collect.nvml.driver import (
     Driver,
     Unavailable,
 )
-from gputop.collect.nvml.listing import ListedProcess, list_processes
+from gputop.collect.nvml.listing import ListedProcess, ProcessList, list_processes
 from gputop.collect.nvml.mig import MigCounters, read_mig, shares_of
 from gputop.collect.nvml.readers import READERS, Device
 from gputop.collect.nvml.utilization import GpuUtilization, ProcessUtilization
@@ -42,14 +44,13 @@ FATAL_IF_ALL = {UNKNOWN_ERROR, NO_POWER, BLOCKED}
 """These answers make it lost only if no question about it succeeds."""
 
 
-class DriverReading:
+class DriverReading(msgspec.Struct):
     """What the driver says of a GPU: values, reasons for the missing ones, and its processes by pid."""
 
-    def __init__(self, values: dict[str, Any], reasons: dict[str, str]) -> None:
-        self.values = values
-        self.reasons = reasons
-        self.listed: dict[int, ListedProcess] | None = None
-        self.sm_percent: dict[int, float | None] = {}
+    values: dict[str, Any]
+    reasons: dict[str, str]
+    listed: dict[int, ListedProcess] | None = None
+    sm_percent: dict[int, float | None] = msgspec.field(default_factory=dict)
 
     def add(self, name: str, read: Callable[[], Any]) -> None:
         try:
@@ -71,6 +72,9 @@ class GpuReader:
         self._timeout = timeout
         self._sampling = sampling
         self._fixed: dict[str, Any] = {}
+        self._handle: Any = None
+        self._listing: ProcessList | None = None
+        self._listed_at_bytes: int | None = None
         self._kept: dict[Pace, DriverReading] = {}
         self._due: dict[Pace, float] = {}
         self._xids, self._counters, self._links = XidWatch(), Counters(METRIC_IDS), LinkRates()
@@ -96,9 +100,8 @@ class GpuReader:
             return self._blank("unresponsive", "unresponsive")
         if self._last is None or self._last.finished is None:
             return self._blank("ok", "pending")
-        last, age = copy(self._last.result()), round(time.monotonic() - self._last.finished, 1)
-        last.values = {**last.values, "reading_age_seconds": max(age, 0.1)}
-        return last
+        last, age = self._last.result(), round(time.monotonic() - self._last.finished, 1)
+        return replace(last, values={**last.values, "reading_age_seconds": max(age, 0.1)})
 
     @property
     def is_waiting(self) -> bool:
@@ -131,10 +134,12 @@ class GpuReader:
         return self._blank("lost", reason, action)
 
     def _read(self) -> DriverReading:
-        try:
-            device = Device.at(self._driver, self._index)
-        except Unavailable as failure:
-            return self._lost(failure.reason)
+        if time.monotonic() >= self._due.get("slow", 0):
+            try:
+                self._handle, self._listing = Device.at(self._driver, self._index).handle, None
+            except Unavailable as failure:
+                return self._lost(failure.reason)
+        device = Device(self._driver, self._handle)
         reading = DriverReading(*device.read_all(ASKED_EACH_ROUND))
         if fatal := (FATAL if reading.values else FATAL | FATAL_IF_ALL).intersection(reading.reasons.values()):
             return self._lost(min(fatal), device)
@@ -210,10 +215,17 @@ class GpuReader:
             migs = self._mig_counters.add(device, migs) if self._sampling.rates else migs
             reading.values["mig_devices"], reading.sm_percent = migs, shares_of(migs, listing)
         else:
-            listing = list_processes(device)
+            listing = self._list_processes(device, reading.values.get("memory_used_bytes"))
         if listing.partial and not listing.processes:
             raise Unavailable("incomplete")
         reading.listed, reading.values["processes_partial"] = listing
         if not reading.values.get("mig_enabled"):
             with suppress(Unavailable):
                 reading.sm_percent = self._shares.read(device, listing.processes)
+
+    def _list_processes(self, device: Device, used_bytes: int | None) -> ProcessList:
+        """No process comes without taking memory. So while that stays the same to the byte, so do the empty lists."""
+        is_unchanged = used_bytes is not None and used_bytes == self._listed_at_bytes
+        self._listing = list_processes(device, expected=self._listing if is_unchanged else None)
+        self._listed_at_bytes = used_bytes
+        return self._listing

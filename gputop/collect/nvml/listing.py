@@ -49,8 +49,11 @@ class ProcessSample(NamedTuple):
     decoder_percent: int
 
 
-def list_processes(device: Device, mig_uuid: str | None = None) -> ProcessList:
-    """Merges the driver's three lists by pid. Each gives a process's whole memory, so sizes are never added up."""
+def list_processes(device: Device, mig_uuid: str | None = None, *, expected: ProcessList | None = None) -> ProcessList:
+    """Merges the driver's three lists by pid. Each gives a process's whole memory, so sizes are never added up.
+
+    Once the lists so far have given all that is `expected`, and nothing else, the rest are not asked for.
+    """
     processes: dict[int, ListedProcess] = {}
     partial = False
     for context, kind in LISTS.items():
@@ -68,6 +71,8 @@ def list_processes(device: Device, mig_uuid: str | None = None) -> ProcessList:
                 known if size == UNKNOWN_SIZE else max(size, known or 0),
                 mig_uuid,
             )
+        if (processes, partial) == expected and not partial:
+            break
     return ProcessList(processes, partial)
 
 

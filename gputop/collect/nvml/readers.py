@@ -135,9 +135,12 @@ def recovery_action(device: Device) -> str:
     return RECOVERY_ACTIONS.get(action, f"action-{action}")
 
 
+raw_temperature = either(plain("TemperatureV", "TEMPERATURE_GPU"), plain("Temperature", "TEMPERATURE_GPU"))
+
+
 def temperature(device: Device) -> int:
     """Reads the chip's temperature. The newer call is signed, so the mark for "no value" arrives as a likely -1."""
-    degrees = int(either(plain("TemperatureV", "TEMPERATURE_GPU"), plain("Temperature", "TEMPERATURE_GPU"))(device))
+    degrees = int(raw_temperature(device))
     return 2**32 - 1 if degrees == -1 else degrees
 
 

@@ -26,7 +26,7 @@ def known(values: Iterable[float | None]) -> list[float]:
 
 def mean(values: Iterable[float | None]) -> float | None:
     """The mean of the values that are known, or None if none is."""
-    numbers = known(values)
+    numbers = [value for value in values if value is not None]
     return sum(numbers) / len(numbers) if numbers else None
 
 
@@ -168,6 +168,8 @@ class ProcessUsage(Struct, frozen=True):
     host: HostMeans
     shares: list[float]
     """Its share of the GPU's time in each snapshot, or the card's load where it has no figure of its own."""
+    own_percent: float
+    """The mean of `shares`: what it is known to have, without the other ranks."""
     has_own_share: bool
     busy_percent: float | None
     """The mean of `shares`, with those of its job's other ranks on the same GPU."""
@@ -175,11 +177,6 @@ class ProcessUsage(Struct, frozen=True):
     """Each other job's process that works on that GPU, or may, by pid."""
     elsewhere: tuple["ProcessUsage", ...] = ()
     """What it did on each of its other GPUs."""
-
-    @property
-    def own_percent(self) -> float:
-        """The share that it is known to have, without the other ranks."""
-        return mean(self.shares) or 0
 
     @property
     def idle_percent(self) -> float:
@@ -345,7 +342,8 @@ def _usage(job: Job, process: Process, series: _GpuSeries) -> ProcessUsage:
     if not (has_own_share := bool(shares)):
         shares = known(gpu.load_percent for gpu in card.readings)
         busy = mean(shares)
-    return ProcessUsage(process, readings, card, HostMeans.of(readings), shares, has_own_share, busy, neighbours)
+    host, own = HostMeans.of(readings), mean(shares) or 0
+    return ProcessUsage(process, readings, card, host, shares, own, has_own_share, busy, neighbours)
 
 
 def _has_rates(snapshot: Snapshot) -> bool:

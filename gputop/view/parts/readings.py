@@ -121,7 +121,7 @@ def _availability(entry: GpuEntry) -> Line:
     device = CudaDevice(entry.unfiltered, entry.mig)
     if device.claims:
         return [("claimed", "accent")]
-    if not looks_free(device):
+    if device.readings.free is False or not looks_free(device):
         return [("in use" if device.processes else "not free", "dim")]
     return [("awaited", "accent")] if device.uuid in entry.awaited else [("free", "good")]
 
