@@ -36,6 +36,7 @@ ASKED = [field for field in declared(Gpu).values() if field.name in READERS and 
 ASKED_EACH_ROUND = [field.name for field in ASKED if field.pace == "each"]
 RATES = ("activity", *Traffic._fields)
 EVERYTHING = (*(name for name in declared(Gpu) if name != "memory_unattributed_bytes"), "activity", "processes")
+LACKING_ROUNDS = 12  # slow ones, for which "not supported" stands. A change of mode can undo it
 LINK_SECONDS = 0.15
 LINK_STATE = ("performance_state", "pcie_generation", "pcie_width")
 FATAL = {GPU_LOST, RESET_REQUIRED}
@@ -76,6 +77,8 @@ class GpuReader:
         self._listing: ProcessList | None = None
         self._listed_at_bytes: int | None = None
         self._kept: dict[Pace, DriverReading] = {}
+        self._lacking: set[str] = set()
+        self._lacking_until = 0.0
         self._due: dict[Pace, float] = {}
         self._xids, self._counters, self._links = XidWatch(), Counters(METRIC_IDS), LinkRates()
         self._mig_counters = MigCounters()
@@ -123,6 +126,7 @@ class GpuReader:
     def _lost(self, reason: str, device: Device | None = None) -> DriverReading:
         """The reading of a lost GPU. The driver may still tell what it is, what happened, and what it needs."""
         self._due.clear()
+        self._lacking.clear()
         self._xids.listen(self._driver)
         action = "none"
         if device:
@@ -155,6 +159,8 @@ class GpuReader:
 
     def _add_seldom(self, device: Device, reading: DriverReading) -> None:
         """Adds the readings that are not renewed each round. A fixed one is asked for only while it is unknown."""
+        if time.monotonic() >= self._lacking_until:
+            self._lacking, self._lacking_until = set(), time.monotonic() + LACKING_ROUNDS * self._sampling.slow_seconds
         periods: dict[Pace, float] = {
             "fixed": self._sampling.slow_seconds,
             "slow": self._sampling.slow_seconds,
@@ -178,8 +184,11 @@ class GpuReader:
             values |= fresh
 
     def _ask(self, device: Device, pace: Pace) -> DriverReading:
-        names = (field.name for field in ASKED if field.pace == pace and field.name not in self._fixed)
-        answers = DriverReading(*device.read_all(names))
+        """Asks for the readings of one pace, but for those that are settled or that the card is known to lack."""
+        names = [field.name for field in ASKED if field.pace == pace and field.name not in self._fixed]
+        answers = DriverReading(*device.read_all(name for name in names if name not in self._lacking))
+        answers.reasons |= dict.fromkeys(self._lacking.intersection(names), NOT_SUPPORTED)
+        self._lacking.update(name for name, reason in answers.reasons.items() if reason == NOT_SUPPORTED)
         if pace == "slow":
             answers.add("xids", lambda: self._xids.recent(device))
         return answers

@@ -95,9 +95,10 @@ def newest_samples(device: Device, since: float) -> dict[int, ProcessSample]:
     return {s.pid: s for s in samples if start < s.microseconds <= end and s.sm_percent <= 100}
 
 
-def gpu_samples(device: Device) -> dict[int, int]:
-    """The driver's readings of utilization, by their stamps in microseconds. It takes five a second, and keeps 14 s."""
-    question = device.driver.constant("GPU_UTILIZATION_SAMPLES"), ctypes.c_ulonglong(0), ctypes.byref(ctypes.c_int())
+def gpu_samples(device: Device, after: int) -> dict[int, int]:
+    """The driver's readings of utilization after a stamp, by their stamps. It takes five a second, and keeps 14 s."""
+    kind = device.driver.constant("GPU_UTILIZATION_SAMPLES")
+    question = kind, ctypes.c_ulonglong(after), ctypes.byref(ctypes.c_int())
     return dict(_fill(device, "DeviceGetSamples", GPU_SAMPLE, lambda size, buffer: (*question, size, buffer)))
 
 

@@ -12,6 +12,7 @@ from gputop.collect.nvml.listing import gpu_samples, newest_samples
 from gputop.collect.nvml.readers import Device
 
 SHORTEST_SECONDS = 1.0  # a shorter span often holds no sample of a busy process
+SHORTEST_MICROSECONDS = round(SHORTEST_SECONDS * 1e6)
 SHARED_SECONDS = 10.0  # 50 readings, which tell the shares of several processes to within about 5 points
 READINGS_PER_SECOND = 5
 FALSE_ZERO_CHANCE = 0.01  # that any one of a card's equal jobs reads 0 at a given moment
@@ -24,16 +25,17 @@ class GpuUtilization:
     """
 
     def __init__(self) -> None:
-        self._newest_stamp: int | None = None
+        self._newest_stamp = 0
         self._renewed_at = 0.0
 
     def read(self, device: Device) -> float:
-        if not (samples := gpu_samples(device)):
+        before, self._newest_stamp = self._newest_stamp, 0  # after a failure, all are asked for again
+        if not (samples := gpu_samples(device, after=max(before - SHORTEST_MICROSECONDS, 0))):
             raise Unavailable(NOT_FOUND)
-        newest = max(samples)
-        since = min(self._newest_stamp or newest, newest - SHORTEST_SECONDS * 1e6)
-        if newest != self._newest_stamp:
-            self._newest_stamp, self._renewed_at = newest, time.monotonic()
+        newest = self._newest_stamp = max(samples)
+        since = min(before or newest, newest - SHORTEST_MICROSECONDS)
+        if newest != before:
+            self._renewed_at = time.monotonic()
         elif time.monotonic() - self._renewed_at > SHORTEST_SECONDS:  # the driver has stopped taking readings
             raise Unavailable(NOT_FOUND)
         recent = [percent for stamp, percent in samples.items() if stamp > since]

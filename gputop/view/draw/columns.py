@@ -1,18 +1,19 @@
 """Tables that drop whole columns, the least important first, to fit a width."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import dropwhile
 from typing import Generic, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gputop.view.draw.lines import Line, Span, TextStyle, fit, gap
 
 Item = TypeVar("Item")
 
 
-@dataclass(frozen=True)
-class Column(Generic[Item]):
+class Column(Struct, Generic[Item], frozen=True):
     """A column of a table. `cell` draws an item at the column's width, which may grow to `widest`.
 
     A column of priority 0 is the last to be dropped, and one of width 0 is never shown.

@@ -30,7 +30,10 @@ def gpu_memory(size: int | None) -> Line:
 
 
 def host_memory(size: int | None) -> Line:
-    return UNKNOWN if size is None else [(scaled(size)[0], "plain"), (f" {scaled(size)[1]}", "dim")]
+    if size is None:
+        return UNKNOWN
+    number, unit = scaled(size)
+    return [(number, "plain"), (f" {unit}", "dim")]
 
 
 def memory(row: Row, _: int) -> Line:
