@@ -55,6 +55,8 @@ def clip(text: str, cells: int) -> str:
     """Returns the text, or as much of it as fits before an ellipsis."""
     if cells <= 0:
         return ""
+    if text.isascii() and len(text) <= cells:
+        return text
     return text if len(head(text, cells)) == len(text) else head(text, cells - 1) + ELLIPSIS
 
 

@@ -113,7 +113,7 @@ class _Mistake(NamedTuple):
 @rule("wrong-gpu", rounds=(3, 2))
 def wrong_gpu(snapshot: Snapshot, history: History, rules: RuleSettings) -> Iterator[Finding]:
     everyones = allotments(snapshot)
-    for job in snapshot.jobs:
+    for job in snapshot.jobs if everyones else snapshot.jobs_where(lambda process: VARIABLE in process.settings):
         its_own = [given for given in everyones if given.includes(job)]
         if mistake := _against_allotments(job, its_own) if its_own else _against_settings(job, snapshot.gpus):
             yield _wrong_gpu(job, mistake, snapshot)

@@ -15,7 +15,7 @@ TORCHRUN_OPTION = "A recent torchrun also survives with `--signals-to-handle SIG
 
 @rule("hangup-risk")
 def hangup_risk(snapshot: Snapshot, history: History, rules: RuleSettings) -> Iterator[Finding]:
-    for job in snapshot.jobs:
+    for job in snapshot.jobs_where(lambda process: process.launcher_undid_nohup):
         if exposed := next((process for process in job.processes if process.launcher_undid_nohup), None):
             launcher = quoted(exposed.launcher_name or "Its launcher")
             is_torchrun = exposed.launcher_name in PROGRAMS["pytorch"].launchers

@@ -92,7 +92,7 @@ def mps_bypassed(snapshot: Snapshot, history: History, rules: RuleSettings) -> I
     def servers_beside(gpu: Gpu, process: Process) -> list[Process]:
         return [server for server in servers[gpu.index] if server.mig_uuid == process.mig_uuid and not server.ended]
 
-    for job in snapshot.jobs:
+    for job in snapshot.jobs if any(servers.values()) else snapshot.jobs_where(_limit_settings):
         outside = [
             (gpu, process)
             for gpu, process in job.placements
@@ -114,7 +114,7 @@ def _is_no_client(gpu: Gpu, process: Process) -> bool:
 
 def _limit_settings(process: Process) -> list[str]:
     """The names of its settings that ask MPS for a limit."""
-    if THREAD_LIMIT not in process.settings and MEMORY_LIMIT not in process.settings:
+    if process.settings.keys().isdisjoint((THREAD_LIMIT, MEMORY_LIMIT)):
         return []
     limits = {THREAD_LIMIT: own_thread_limit(process), MEMORY_LIMIT: memory_limits_in(process)}
     return [name for name, limit in limits.items() if limit]

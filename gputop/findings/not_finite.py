@@ -20,7 +20,7 @@ FIX = steps(
 
 @rule("loss-not-finite")
 def loss_not_finite(snapshot: Snapshot, history: History, rules: RuleSettings) -> Iterator[Finding]:
-    for job in snapshot.jobs:
+    for job in snapshot.jobs_where(lambda process: process.progress):
         process = next((each for each in job.processes if each.progress and each.progress.not_finite), None)
         if not (process and (progress := process.progress) and progress.not_finite):
             continue

@@ -17,7 +17,7 @@ RESERVE_SHARE = 0.2
 
 @rule("past-time-limit", rounds=(3, 3))
 def past_time_limit(snapshot: Snapshot, history: History, rules: RuleSettings) -> Iterator[Finding]:
-    for job in snapshot.jobs:
+    for job in snapshot.jobs_where(lambda process: process.slurm_end_time):
         end = next((each.slurm_end_time for each in job.processes if each.slurm_end_time), None)
         if not (end and (progress := job.progress) and progress.run_seconds_left) or _has_just_begun(progress):
             continue

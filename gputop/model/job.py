@@ -40,7 +40,7 @@ class Job(Struct, frozen=True):
 
     @property
     def pids(self) -> tuple[int, ...]:
-        return tuple(process.pid for process in self.processes)
+        return tuple([process.pid for process in self.processes])
 
     @property
     def gpus(self) -> tuple[int, ...]:
@@ -135,13 +135,15 @@ def _family(process: Process) -> Hashable:
     """Returns what the ranks of one job have in common. Those that srun or a shell starts have no launcher."""
     if process.launcher_pid:
         return "launcher", process.launcher_pid
+    if process.rank is None and not process.slurm_job_id:
+        return process.pid
     siblings = process.parent_pid, process.uid, process.name
     world_size = process.settings.get("WORLD_SIZE", "1")
     if process.rank is not None and (world_size != "1" or process.slurm_job_id):
         return "ranks", siblings, world_size, process.slurm_job_id
     if process.is_closed_to_us and process.slurm_job_id:
         return "tasks", siblings, process.command, process.slurm_job_id
-    return "alone", process.pid
+    return process.pid
 
 
 def _ranks_repeat(processes: Sequence[Process]) -> bool:

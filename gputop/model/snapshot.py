@@ -1,7 +1,7 @@
 """The snapshot of one host at one moment, and its findings."""
 
 import json
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from datetime import datetime, timezone
 from functools import cached_property
 from typing import Any, Literal
@@ -130,6 +130,11 @@ class Snapshot(Struct, frozen=True, kw_only=True, dict=True):
         return tuple(
             JobEntry(pids=job.pids, gpus=job.gpus, name=job.name, title=job.title, user=job.user) for job in self.jobs
         )
+
+    def jobs_where(self, condition: Callable[[Process], object]) -> list[Job]:
+        """Returns the jobs in which any process meets the condition."""
+        pids = {process.pid for job in self.jobs for process in job.processes if condition(process)}
+        return [job for job in self.jobs if not pids.isdisjoint(job.pids)] if pids else []
 
     def job_of(self, pid: int) -> Job | None:
         """Returns the job that has this pid as a rank, a worker or its launcher."""

@@ -29,9 +29,7 @@ class StackRequests:
     def see(self, snapshot: Snapshot, history: History) -> None:
         """Stacks may give a stuck job another verdict. They are asked for until it moves, or that would flicker."""
         stuck = []
-        for job in snapshot.jobs if self._when_stuck else ():
-            if not (current := history.verdict_of(job)) or current.verdict.id not in STANDING_STILL:
-                continue
+        for job, current in history.jobs_judged(snapshot, *STANDING_STILL) if self._when_stuck else ():
             has_ranks = len(job.pids) > 1 and not job.lead.is_server  # those that wait in gloo sleep, and look idle
             verdicts = STANDING_STILL if job.lead.pid in self._stuck else ("stuck", "idle") if has_ranks else ("stuck",)
             if current.verdict.id in verdicts and may_look_into(job.lead, is_named=True):

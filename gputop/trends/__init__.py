@@ -81,6 +81,11 @@ class History(Struct, frozen=True):
     def verdict_of(self, job: Job) -> CurrentVerdict | None:
         return self.verdicts.get(job.lead.key)
 
+    def jobs_judged(self, snapshot: Snapshot, *ids: str) -> list[tuple[Job, CurrentVerdict]]:
+        """Returns each job that has one of these verdicts, with its verdict."""
+        held = {key: current for key, current in self.verdicts.items() if current.verdict.id in ids}
+        return [(job, held[key]) for job in snapshot.jobs if (key := job.lead.key) in held] if held else []
+
     def peak_work(self, gpu: Gpu, process: Process, seconds: float) -> int | None:
         """Returns the process's largest share of the GPU's time in the last `seconds`, in percent."""
         steps = max(round(seconds / self.step_seconds), 1)

@@ -18,7 +18,7 @@ class TraceUpdate(Struct, frozen=True):
 
     def add(self, trace: Trace, value: float | None) -> Trace:
         """Returns the trace with one more reading. Its last value is the mean of its step so far."""
-        level = GAP if value is None else min(max(round(value), 0), 100)
+        level = GAP if value is None else round(value) if 0 <= value <= 100 else 100 if value > 0 else 0
         if not trace:
             return bytes([level])
         if self.new_steps:

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from ctypes import c_double, c_uint
 from typing import Any
 
 from gputop.collect.nvml.driver import NEEDS_TWO, NOT_SUPPORTED, Driver, Unavailable
@@ -24,7 +25,7 @@ class Counters:
         self._is_supported: bool | None = None
         self._samples: list[Any] = []
         self._query: Any = None
-        self._metrics: dict[int, Any] = {}
+        self._answers: dict[int, tuple[c_uint, c_double]] = {}
         self._sampled_at: float | None = None
         self._latest: dict[int, float] | None = None
 
@@ -58,12 +59,18 @@ class Counters:
             self._latest = self._means(driver)
 
     def _means(self, driver: Driver) -> dict[int, float]:
-        if self._query is None:  # it is filled in once, since the binding's structures are slow to touch
+        if self._query is None:
             query = driver.binding.c_nvmlGpmMetricsGet_t(driver.constant("GPM_METRICS_GET_VERSION"), len(self._ids))
-            self._query, self._metrics = query, dict(zip(self._ids, query.metrics, strict=False))
-            for metric_id, metric in self._metrics.items():
+            for metric_id, metric in zip(self._ids, query.metrics, strict=False):
                 metric.metricId = metric_id
+                self._answers[metric_id] = _view(metric, "nvmlReturn", c_uint), _view(metric, "value", c_double)
+            self._query = query
         self._query.sample1, self._query.sample2 = self._samples
         driver.call("GpmMetricsGet", self._query)
-        values = {metric_id: metric.value for metric_id, metric in self._metrics.items() if not metric.nvmlReturn}
+        values = {metric_id: mean.value for metric_id, (code, mean) in self._answers.items() if not code.value}
         return {metric_id: value for metric_id, value in values.items() if 0 <= value < math.inf}
+
+
+def _view(structure: Any, field: str, kind: Any) -> Any:
+    """One field of a structure of the binding's, as a plain C value in the same memory. Its own are slow to read."""
+    return kind.from_buffer(structure, getattr(type(structure), field).offset)

@@ -9,6 +9,8 @@ import struct
 import time
 from collections.abc import Callable, Iterator
 from functools import lru_cache
+from itertools import starmap
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gputop.collect.nvml.driver import NOT_FOUND, NOT_SUPPORTED, OLD_DRIVER, TOO_SMALL, Driver, Unavailable
@@ -91,7 +93,7 @@ def newest_samples(device: Device, since: float) -> dict[int, ProcessSample]:
             return {}  # all are idle
         raise
     end = (time.time() + CLOCK_SLACK_SECONDS) * 1e6
-    samples = sorted(map(ProcessSample._make, rows), key=lambda sample: sample.microseconds)
+    samples = sorted(starmap(ProcessSample, rows), key=attrgetter("microseconds"))
     return {s.pid: s for s in samples if start < s.microseconds <= end and s.sm_percent <= 100}
 
 

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Collection
+from functools import lru_cache
 from operator import mul
 
 from msgspec import Struct
@@ -55,10 +56,7 @@ class RecentShares(Struct, frozen=True):
 
     def extended(self, seconds: float, percent: float | None) -> "RecentShares":
         """Returns it with one more share. `percent` is None if the driver has no sample of the process."""
-        *newer, oldest = seconds, *self.seconds
-        while sum(newer) >= SHARED_SECONDS:
-            oldest = newer.pop()
-        kept = *newer, min(oldest, SHARED_SECONDS - sum(newer))
+        kept = _latest_spans(seconds, *self.seconds)
         unsampled = self.unsampled_seconds + seconds if percent is None else 0
         return RecentShares((percent or 0, *self.percents)[: len(kept)], kept, unsampled)
 
@@ -79,6 +77,15 @@ class RecentShares(Struct, frozen=True):
         if round(seconds) < min(rivals + 1, SHARED_SECONDS):
             return None
         return max(round(sum(map(mul, self.seconds, self.percents)) / seconds, 1), 0.1)
+
+
+@lru_cache(maxsize=32)
+def _latest_spans(*seconds: float) -> tuple[float, ...]:
+    """Cuts spans of time, the newest first, to `SHARED_SECONDS` in all. Most processes of a GPU have the same ones."""
+    *newer, oldest = seconds
+    while sum(newer) >= SHARED_SECONDS:
+        oldest = newer.pop()
+    return *newer, min(oldest, SHARED_SECONDS - sum(newer))
 
 
 def _longest_unlucky_seconds(jobs: int) -> float:

@@ -90,14 +90,13 @@ class KnownProcess:
         if not self.is_meant:
             return {}
         title = self._title.result() if self._title and self._title.finished else None
-        return {
-            **self._lasting,
-            **({"title": title.text, "title_is_public": title.is_public} if title else {}),
+        facts = self._lasting | {
             "cpu_percent": self._cpu_percent,
             "host_memory_bytes": self.stat.resident_bytes,
             "parent_pid": self.stat.parent_pid,
             "ended": self.stat.has_ended,
         }
+        return facts | {"title": title.text, "title_is_public": title.is_public} if title else facts
 
     def needs_inspection(self) -> bool:
         """Whether its command and libraries are due to be read: when it has changed, and less often as it ages."""

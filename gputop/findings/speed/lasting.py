@@ -57,9 +57,8 @@ def _steadied(current: CurrentVerdict | None, verdict: Verdict, now: float) -> C
 
 @rule("slow-job", after_seconds=120, needs_watching=True)
 def slow_job(snapshot: Snapshot, history: History, rules: RuleSettings) -> Iterator[Finding]:
-    for job in snapshot.jobs:
-        current = history.verdict_of(job)
-        if not current or current.verdict.id not in SLOW or current.verdict.confidence == "possible":
+    for job, current in history.jobs_judged(snapshot, *SLOW):
+        if current.verdict.confidence == "possible":
             continue
         if _seconds(current, history) >= rules.wait_of(slow_job) and not (job.lead.is_notebook or job.lead.is_server):
             yield _finding(slow_job.id, current, history)
@@ -67,10 +66,7 @@ def slow_job(snapshot: Snapshot, history: History, rules: RuleSettings) -> Itera
 
 @rule("stuck-job", word="stuck", after_seconds=300, needs_watching=True)
 def stuck_job(snapshot: Snapshot, history: History, rules: RuleSettings) -> Iterator[Finding]:
-    for job in snapshot.jobs:
-        current = history.verdict_of(job)
-        if not current or current.verdict.id != "stuck":
-            continue
+    for job, current in history.jobs_judged(snapshot, "stuck"):
         # A finding is announced only once, so it waits for its lines. Stacks are asked for after the first verdict.
         seconds = _seconds(current, history)
         may_be_sampled = not seconds or any(each.pid in job.pids for each in snapshot.stacks)

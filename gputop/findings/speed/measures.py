@@ -254,7 +254,12 @@ class _GpuSeries:
         # The MPS server only stands for its clients.
         at_work = (series for series in self.processes.values() if series[-1].mps_role != "server")
         self.shares = {series[-1].pid: mean(process.sm_percent for process in series) for series in at_work}
-        self.presence = {series[-1].pid: len(series) / len(readings) for series in self.processes.values()}
+        presence = {series[-1].pid: len(series) / len(readings) for series in self.processes.values()}
+        self.working = {
+            pid: Neighbour(share, presence[pid])
+            for pid, share in self.shares.items()
+            if not below(share, WORKING_PERCENT)
+        }
 
     def clients_beside(self, client: Process) -> set[int]:
         """The pids of the MPS clients that have the same server or may, its own too."""
@@ -326,11 +331,7 @@ def _effort(usage: ProcessUsage) -> tuple[float, ...]:
 
 def _usage(job: Job, process: Process, series: _GpuSeries) -> ProcessUsage:
     readings, card, pids = series.processes[process.key], series.means, job.pids
-    neighbours = {
-        pid: Neighbour(share, series.presence[pid])
-        for pid, share in series.shares.items()
-        if not (pid in pids or below(share, WORKING_PERCENT))
-    }
+    neighbours = {pid: neighbour for pid, neighbour in series.working.items() if pid not in pids}
     if process.mps_role:
         # The server is charged with its clients' work, which is all this job's if it has no others.
         clients = series.clients_beside(process)

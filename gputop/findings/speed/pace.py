@@ -37,5 +37,5 @@ def readings_since_halt(job: JobUsage) -> int:
 
 def _final_run(flags: Sequence[bool]) -> int:
     """How many of the last flags are set, if all before them are not and there are some before them."""
-    runs = [(flag, len(list(run))) for flag, run in groupby(flags)]
-    return runs[1][1] if [flag for flag, _ in runs] == [False, True] else 0
+    count = sum(flags)
+    return count if count < len(flags) and all(flags[len(flags) - count :]) else 0

@@ -166,11 +166,11 @@ def memory_bar(entry: GpuEntry, cells: int) -> Line:
     used, total = entry.device.readings.memory_used_bytes, entry.device.readings.memory_total_bytes
     if used is None or not total:
         return []
-    shares: list[BarSegment] = [
-        (100 * process.gpu_memory_bytes / total, FILLED, style)
-        for process, style in coloured_processes(entry.gpu, entry.caller)
-        if process.gpu_memory_bytes and (entry.mig is None or process.mig_uuid == entry.mig.uuid)
-    ]
+    sizes: dict[TextStyle, int] = {}
+    for process, style in coloured_processes(entry.gpu, entry.caller):
+        if process.gpu_memory_bytes and (entry.mig is None or process.mig_uuid == entry.mig.uuid):
+            sizes[style] = sizes.get(style, 0) + process.gpu_memory_bytes
+    shares: list[BarSegment] = [(100 * size / total, FILLED, style) for style, size in sizes.items()]
     unowned = 0 if entry.mig else percent_of(entry.gpu.memory_unattributed_bytes, total) or 0
     hidden = max(100 * used / total - unowned - sum(share for share, _, _ in shares), 0)
     return bar([*shares, (hidden, FILLED, "dim"), (unowned, UNOWNED, "plain")], cells)
