@@ -1,3 +1,6 @@
+import re
+import sys
+
 import pytest
 
 from tests.support.machine import GPUTOP
@@ -55,3 +58,26 @@ def test_a_full_disk_is_an_error_of_one_line(machine):
 
     assert result.returncode != 0
     assert len(result.stderr.splitlines()) == 1
+
+
+def test_one_snapshot_as_json_loads_little(machine):
+    result = machine.run("-v", GPUTOP, "--once", "--json", program=[sys.executable])
+    loaded = set(re.findall(r"^import '(.+?)'", result.stderr, re.MULTILINE))
+    unwanted = {"dataclasses", "inspect", "tempfile", "psutil", "textual", "gputop.collect.mps", "gputop.view"}
+    assert ("gputop.monitor" in loaded, loaded & unwanted) == (True, set())
+
+
+def test_the_modules_that_a_start_leaves_out_can_be_imported_afterwards(machine):
+    code = """
+import os, sys
+from gputop.cli import console
+
+def end(status):
+    import ctypes.util, typing_extensions
+    print(ctypes.util.find_library("c"), typing_extensions.Self is not None, file=sys.stderr)
+
+os._exit = end
+console()
+"""
+    result = machine.run("-c", code, "--once", "--json", program=[sys.executable])
+    assert re.fullmatch(r"libc\.\S+ True\n", result.stderr)
