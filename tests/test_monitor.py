@@ -116,6 +116,19 @@ def test_a_monitor_goes_on_from_a_recorders_history():
     assert set(observation.history.gpus[0].utilization[-150:]) == {3}
 
 
+def test_a_recorder_of_another_release_is_understood_and_understands_this_one():
+    """The arrays are what such a recorder packs. A later field may be added at the end of each, and nowhere else."""
+    sizes = [[[5.0, 100]], [[5.0, 100]]]
+    process = [b"a", b"b", b"c", b"", [2.0, 0.5], [[5.0, 7]], [3.0, 7, ["tf-memory-hog"]], [sizes, sizes, [9], True]]
+    card, xid = [b"d", b"e", b"f", b"g", [8], 4.0], ["GPU-1", 0, 48, 3600.0]
+    arrays = [10.0, 300.0, 6.0, 1, {0: card}, {(0, (8, None)): process}, [], {}, 1.0, {}, [xid], [b"h", b"i", b"j"], []]
+    known = msgpack.decode(msgpack.encode(arrays), type=History)
+    track = known.processes[0, (8, None)]
+    assert (known.xids[0].xid, known.gpus[0].power, known.system.swap) == (48, b"f", b"j")
+    assert (track.idleness.since, track.plateau.size, track.host_memory.worker_pids) == (2, 7, (9,))
+    assert msgpack.decode(packed_history(known))[: len(arrays)] == arrays
+
+
 def test_the_hosts_charts_are_handed_over_too():
     load = System(cpu_percent=30, memory_total_bytes=10, memory_used_bytes=4, swap_total_bytes=0, swap_used_bytes=0)
     recorded = observe(*(snapshot(gpu(), second=second, system=load) for second in range(0, 50, 10)), interval=10)

@@ -21,7 +21,7 @@ MOST_DEPARTED, CROWD = 64, 100
 NO_GPU_TRACK, NO_PROCESS_TRACK = GpuTrack(), ProcessTrack()
 
 
-class History(Struct, frozen=True):
+class History(Struct, frozen=True, array_like=True):
     """What is known of one host, of its GPUs, and of the processes that are still on them."""
 
     interval: float = 1

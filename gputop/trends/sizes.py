@@ -24,7 +24,7 @@ def size_at(sizes: Sizes, moment: float) -> int | None:
     return next((size for time, size in reversed(sizes) if time <= moment), None)
 
 
-class HostSizes(Struct, frozen=True):
+class HostSizes(Struct, frozen=True, array_like=True):
     """Sizes on the host, and in `peaks` the most that was held up to each time."""
 
     sizes: Sizes = ()
@@ -37,7 +37,7 @@ class HostSizes(Struct, frozen=True):
         return HostSizes(with_size(self.sizes, size, now, window), with_size(self.peaks, peak, now, window))
 
 
-class HostMemoryTrack(Struct, frozen=True):
+class HostMemoryTrack(Struct, frozen=True, array_like=True):
     """The sizes of a process and of its workers, over unbroken watching.
 
     Those of the workers begin anew whenever one comes or goes, as they do with each epoch, but their peak stays.

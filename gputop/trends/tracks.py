@@ -15,7 +15,7 @@ BLIP_PERCENT, BLIP_SHARE = 2, 0.003
 GAP_SHARE, LONGEST_GAP = 0.05, 300
 
 
-class SystemTrack(Struct, frozen=True):
+class SystemTrack(Struct, frozen=True, array_like=True):
     """The charts of the host, in percent. That of swap has only gaps on a host without any."""
 
     cpu: Trace = b""
@@ -23,7 +23,7 @@ class SystemTrack(Struct, frozen=True):
     swap: Trace = b""
 
 
-class GpuTrack(Struct, frozen=True):
+class GpuTrack(Struct, frozen=True, array_like=True):
     """The charts of one GPU, and since when its present `claimants` have been seen to hold it."""
 
     utilization: Trace = b""
@@ -34,7 +34,7 @@ class GpuTrack(Struct, frozen=True):
     claimed_since: float | None = None
 
 
-class Plateau(Struct, frozen=True):
+class Plateau(Struct, frozen=True, array_like=True):
     """Since when a process has held about so much, and the ids of the findings that it had on getting there."""
 
     since: float
@@ -42,14 +42,14 @@ class Plateau(Struct, frozen=True):
     findings: frozenset[str] = frozenset()
 
 
-class Idleness(Struct, frozen=True):
+class Idleness(Struct, frozen=True, array_like=True):
     """Since when a process has done nothing, but for blips that add up to `work_seconds`."""
 
     since: float
     work_seconds: float = 0
 
 
-class ProcessTrack(Struct, frozen=True):
+class ProcessTrack(Struct, frozen=True, array_like=True):
     """The charts of one process on one GPU, and what the rules remember of it.
 
     `sizes` are the times at which its memory changed, with the new size. They cover only unbroken watching.
@@ -65,7 +65,7 @@ class ProcessTrack(Struct, frozen=True):
     host_memory: HostMemoryTrack = HostMemoryTrack()
 
 
-class CurrentVerdict(Struct, frozen=True):
+class CurrentVerdict(Struct, frozen=True, array_like=True):
     """A job's verdict, and since when it has held. `doubted_since` is when the readings began to say otherwise."""
 
     verdict: Verdict

@@ -8,7 +8,7 @@ from gputop.model import Gpu, Snapshot
 from gputop.model.availability import with_free, without_free
 
 
-class HeardXid(Struct, frozen=True):
+class HeardXid(Struct, frozen=True, array_like=True):
     """An Xid event of one GPU, which counts until the time `until`."""
 
     uuid: str | None

@@ -26,7 +26,7 @@ from gputop.collect.nvml.mig import MigCounters, read_mig, shares_of
 from gputop.collect.nvml.readers import READERS, Device
 from gputop.collect.nvml.utilization import GpuUtilization, ProcessUtilization
 from gputop.collect.nvml.xids import XidWatch
-from gputop.collect.sampling_options import SamplingOptions
+from gputop.collect.sampling_options import SELDOM_SECONDS, SamplingOptions
 from gputop.collect.task import Task, Worker
 from gputop.model import Gpu, GpuState, Traffic
 from gputop.model.fields import Pace, declared
@@ -73,11 +73,14 @@ class GpuReader:
         self._timeout = timeout
         self._sampling = sampling
         self._fixed: dict[str, Any] = {}
+        self._afresh_at = 0.0
+        """When the handle and all lists of processes are next asked for, whatever was known."""
         self._handle: Any = None
         self._listing: ProcessList | None = None
         self._listed_at_bytes: int | None = None
         self._kept: dict[Pace, DriverReading] = {}
         self._lacking: set[str] = set()
+        """The readings that the card has said that it does not support."""
         self._lacking_until = 0.0
         self._due: dict[Pace, float] = {}
         self._xids, self._counters, self._links = XidWatch(), Counters(METRIC_IDS), LinkRates()
@@ -126,7 +129,7 @@ class GpuReader:
     def _lost(self, reason: str, device: Device | None = None) -> DriverReading:
         """The reading of a lost GPU. The driver may still tell what it is, what happened, and what it needs."""
         self._due.clear()
-        self._lacking.clear()
+        self._afresh_at = self._lacking_until = 0
         self._xids.listen(self._driver)
         action = "none"
         if device:
@@ -138,11 +141,12 @@ class GpuReader:
         return self._blank("lost", reason, action)
 
     def _read(self) -> DriverReading:
-        if time.monotonic() >= self._due.get("slow", 0):
+        if time.monotonic() >= self._afresh_at:
             try:
                 self._handle, self._listing = Device.at(self._driver, self._index).handle, None
             except Unavailable as failure:
                 return self._lost(failure.reason)
+            self._afresh_at = time.monotonic() + min(self._sampling.slow_seconds, SELDOM_SECONDS)
         device = Device(self._driver, self._handle)
         reading = DriverReading(*device.read_all(ASKED_EACH_ROUND))
         if fatal := (FATAL if reading.values else FATAL | FATAL_IF_ALL).intersection(reading.reasons.values()):

@@ -1,6 +1,7 @@
 """The file in which a running recorder leaves its `History`, so that a command that has just started can go on from it.
 
-It is only a cache: whatever does not decode is ignored, so it is no part of the store's format.
+It is only a cache: whatever does not decode is ignored, so it is no part of the store's format. A recorder may still
+run an older release, though, and only it knows the Xids. So the records are arrays, and a new field goes at their end.
 """
 
 import os
