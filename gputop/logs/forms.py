@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterable
 from functools import cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 LONGEST_LINE = 1000
 """Only so many letters of a line are looked at, so that no pattern can take long."""
 
 
-class Form(NamedTuple):
+class Form(Struct, frozen=True):
     """The named groups of `pattern` are the figures. It is written in lower case, and is compiled only once a line
     has one of the `hints`."""
 

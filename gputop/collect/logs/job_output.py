@@ -6,7 +6,9 @@ import stat
 import time
 from collections.abc import Container, Hashable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from gputop.collect.logs.log_file import Identity, LogFile, identity_of
 from gputop.collect.logs.pane import Pane, pane_of
@@ -30,7 +32,7 @@ Place = LogFile | Pane
 Places = tuple[Place, ...]
 
 
-class Reading(NamedTuple):
+class Reading(Struct, frozen=True):
     """What a process's output says. `places` identify the files and panes that it comes from."""
 
     log: str | None

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gputop.base.units import DAY, HOUR, MINUTE
 from gputop.logs.forms import Form, first_match, folded
@@ -18,7 +19,7 @@ _PREFIXES = {"u": 1e-6, "m": 1e-3}
 _MULTIPLES = {"k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
 
 
-class Line(NamedTuple):
+class Line(Struct, frozen=True):
     """The figures of one line. `mark` is a part of it that the earlier lines of the same bar or loop have too."""
 
     step: int | None = None

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from gputop.base.units import DAY
 from gputop.logs.progress.line import Line, read_line
 from gputop.logs.progress.loop import Loop
@@ -78,7 +80,7 @@ class ProgressReader:
         epoch, epochs = (line.epoch or 0) + (line.loss is not None), line.epochs or self._epoch[1]
         self._epoch = min(epoch, epochs or epoch), epochs
         if not self._loop or self._loop.line.step is None or self._after_boundary:
-            self._follow(line._replace(epochs=epochs), at)
+            self._follow(replace(line, epochs=epochs), at)
 
     def _take_step(self, line: Line, at: float) -> None:
         loop = self._loop if self._loop and self._loop.line.step is not None and not self._after_boundary else None
@@ -87,16 +89,16 @@ class ProgressReader:
         if line.counts_epochs or (rival and (is_outer or (line.step and encloses(line, rival.line)))):
             self._take_outer_bar(line)
             if not rival:
-                self._follow(line._replace(epoch=None, epochs=None), at)
+                self._follow(replace(line, epoch=None, epochs=None), at)
             elif rival.line.epoch is None:
-                rival.line = rival.line._replace(epoch=max(line.step or 0, 1), epochs=line.total)
+                rival.line = replace(rival.line, epoch=max(line.step or 0, 1), epochs=line.total)
             return
         if rival and encloses(rival.line, line):
             self._take_outer_bar(rival.line)
             rival = None
         epoch, epochs = self._epoch
         if line.epochs is None and line.epoch in (None, epoch):
-            line = line._replace(epoch=epoch, epochs=epochs)
+            line = replace(line, epoch=epoch, epochs=epochs)
         if not (rival and is_side_pass(line, rival.line, at - rival.changed_at, has_loss=self._loss.last is not None)):
             self._follow(line, at)
 
