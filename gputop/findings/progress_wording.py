@@ -1,11 +1,14 @@
 """How a job's progress, or a server's load, is said, on every screen."""
 
+from functools import lru_cache
+
 from gputop.base.text import counted
 from gputop.base.units import DAY, HOUR, MINUTE, duration_text
 from gputop.model.progress import Progress
 from gputop.model.serving import Serving
 
 
+@lru_cache(maxsize=64)  # with many jobs, a row is drawn several times before its log is read again
 def progress_text(progress: Progress | Serving, cells: int | None = None) -> str:
     """Says it in a sentence, or in the longest short form that fits into so many cells, which may be none."""
     if cells is not None:

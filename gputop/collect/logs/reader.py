@@ -51,7 +51,8 @@ class LogReader:
             if self._jobs and (self._caretaker is None or self._caretaker.finished):
                 self._caretaker = Task(self._take_care)
             gpus = self._with_readings(snapshot.gpus, {pid for job in jobs for pid in job.pids})
-            return replace(snapshot, gpus=gpus, ended_jobs=(*self._ended_jobs(clock), *self._leaving(snapshot, clock)))
+            leaving = () if whole.issuperset(self._jobs) else self._leaving(snapshot, clock)
+            return replace(snapshot, gpus=gpus, ended_jobs=(*self._ended_jobs(clock), *leaving))
 
     def close(self) -> None:
         with self._lock:
