@@ -29,7 +29,7 @@ def parse_arguments():
     parser.add_argument("--seconds", type=int, default=20, help="how long the dashboards are watched")
     parser.add_argument("--recorder-seconds", type=int, default=300, help="how long the recorder is watched")
     parser.add_argument("--samples", type=int, default=100_000, help="the length of the soak")
-    parser.add_argument("--snapshots", type=int, default=86_400, help="the length of the replay, at about 26 kB each")
+    parser.add_argument("--snapshots", type=int, default=86_400, help="the length of the replay, at about 44 kB each")
     parser.add_argument("--waiters", type=int, default=500, help="the size of the sweep, at about 14 MB each")
     parser.add_argument("--hosts", type=int, default=1000, help="the cluster's size; it is compared with a tenth")
     options = parser.parse_args()
