@@ -6,11 +6,10 @@ import signal
 import sys
 import threading
 from collections.abc import Sequence
-from importlib import import_module
 from typing import NoReturn
 
 from gputop.base.errors import CannotStart, CommandNotFound, NoDriver, NotEnoughGpus, SlurmError, StoreError, UsageError
-from gputop.base.imports import left_out
+from gputop.base.imports import import_libraries
 from gputop.base.messages import complain, say
 from gputop.cli import status
 from gputop.cli.interrupts import raise_again
@@ -32,8 +31,7 @@ def console() -> NoReturn:
     sys.unraisablehook = raise_again
     gc.set_threshold(YOUNG_OBJECTS)
     try:
-        with left_out("typing_extensions"):  # msgspec does without it, and it would bring `inspect`
-            import_module("msgspec")
+        import_libraries()
         exit_status = main()
     except SystemExit as ending:  # from --help, or a signal's handler
         exit_status = int(ending.code or 0)
