@@ -1,7 +1,8 @@
 """The rules for a job that is not on the GPUs that it was given: it leaves some unused, or is on another."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gputop.base.text import counted, listed
 from gputop.base.units import duration_text
@@ -102,7 +103,7 @@ def _source_text(given: Allotment) -> str:
     return "Its claim" if given.claimant else f"Slurm's job {quoted(given.jobs[0].lead.slurm_job_id or '')}"
 
 
-class _Mistake(NamedTuple):
+class _Mistake(Struct, frozen=True):
     """The GPUs that a job should be on, and its placements on others. With no `given`, its settings name the first."""
 
     meant: tuple[int, ...]
@@ -146,7 +147,7 @@ def _asked_for(process: Process, gpus: Sequence[Gpu]) -> set[int]:
 
 
 def _wrong_gpu(job: Job, mistake: _Mistake, snapshot: Snapshot) -> Finding:
-    meant, astray, given = mistake
+    meant, astray, given = mistake.meant, mistake.astray, mistake.given
     process, wrong = astray[0][1], sorted({gpu.index for gpu, _ in astray})
     value = process.settings.get(VARIABLE)
     is_renumbered = _is_renumbered(process, meant, snapshot.gpus)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from gputop.base.units import DAY, MIB, MINUTE, duration_text, mebibytes
@@ -130,7 +130,7 @@ def _host_growth(track: HostSizes, history: History) -> int:
     return sum(parts) if dip <= LARGEST_DIP * sum(parts) else 0
 
 
-class _Room(NamedTuple):
+class _Room(Struct, frozen=True, order=True):
     size: int
     name: str
 

@@ -1,6 +1,5 @@
 """The rule for MPS on cards older than Volta, and the words and commands that all advice on MPS shares."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 
 from gputop.base.text import listed, printable
@@ -34,6 +33,8 @@ def control_line(command: str, processes: Sequence[Process]) -> str:
 
 
 def pipe_setting(folder: str) -> str:
+    import shlex
+
     return f"{PIPE_DIRECTORY}={shlex.quote(printable(folder))}"
 
 

@@ -13,6 +13,8 @@ from itertools import starmap
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from msgspec import Struct
+
 from gputop.collect.nvml.driver import NOT_FOUND, NOT_SUPPORTED, OLD_DRIVER, TOO_SMALL, Driver, Unavailable
 from gputop.collect.nvml.readers import Device
 
@@ -42,7 +44,7 @@ class ProcessList(NamedTuple):
     partial: bool
 
 
-class ProcessSample(NamedTuple):
+class ProcessSample(Struct, frozen=True):
     pid: int
     microseconds: int
     sm_percent: int

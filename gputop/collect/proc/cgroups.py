@@ -12,9 +12,9 @@ from gputop.collect.proc import procfs
 from gputop.model.host_memory import CgroupMemory
 
 CONTAINER = re.compile(r"(?:(docker|libpod|crio|containerd|nerdctl)(?:-payload)?[-/:]|/)([0-9a-f]{64})(?![0-9a-f])")
-POD = re.compile(r"[-/]pod([0-9a-f]{8}(?:[-_]?[0-9a-f]{4}){3}[-_]?[0-9a-f]{12})")
+POD = r"[-/]pod([0-9a-f]{8}(?:[-_]?[0-9a-f]{4}){3}[-_]?[0-9a-f]{12})"
 # From Slurm 26.05, the path has the job's unique id in place of its number.
-SLURM_JOB = re.compile(r"slurm[^/\n]{0,80}/(?:uid_\d+/)?(?:job_(\d+)|(s[0-9A-Za-z]{13}))(?:/|$)", re.MULTILINE)
+SLURM_JOB = r"(?m)slurm[^/\n]{0,80}/(?:uid_\d+/)?(?:job_(\d+)|(s[0-9A-Za-z]{13}))(?:/|$)"
 QUOTA_SECONDS = 60  # quotas seldom change
 OOM_COUNTERS, OOM_SECONDS = ("memory.oom_control", "memory.events"), 15
 # For no limit, version 2 says `max` and version 1 gives a huge number.
@@ -28,7 +28,8 @@ RUNTIMES = {"libpod": "podman", "crio": "cri-o", "nerdctl": "containerd"}
 def workload(cgroups: str) -> dict[str, str | None]:
     """The fields of `Process` that name its container, pod and Slurm job. Of nested ones, the innermost counts."""
     runtime, container = (CONTAINER.findall(cgroups) or [("", None)])[-1]
-    pods, job = POD.findall(cgroups), SLURM_JOB.search(cgroups)
+    pods = re.findall(POD, cgroups) if "pod" in cgroups else []
+    job = re.search(SLURM_JOB, cgroups) if "slurm" in cgroups else None
     return {
         "container_id": container,
         "container_runtime": RUNTIMES.get(runtime, runtime) or None,

@@ -7,8 +7,9 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from gputop.collect.proc import procfs
@@ -26,7 +27,7 @@ Limits = dict[tuple[int, int], dict[str, Any]]
 """The fields `cgroup_memory` and `shared_memory`, by a process's pid and start."""
 
 
-class _Surroundings(NamedTuple):
+class _Surroundings(Struct, frozen=True):
     """What does not change while a process is on a GPU: its cgroups, and the device of its /dev/shm."""
 
     cgroups: bytes
@@ -60,12 +61,13 @@ class MemoryLimitReader:
         read_cgroup = cache(cgroup_memory)
         shms: dict[int | None, SharedMemory] = {}
         limits: Limits = {}
-        for key, (cgroups, device) in self._known.items():
+        for key, known in self._known.items():
+            device = known.shm_device
             if device is not None and device not in shms and (found := _shared_memory(key[0], device)):
                 shms[device] = found
             if (shm := shms.get(device)) and is_low(shm):
                 shm = replace(shm, is_needed=_uses_shared_memory(key[0]))
-            above = filter(None, (read_cgroup(*limit) for limit in memory_limits(cgroups)))
+            above = filter(None, (read_cgroup(*limit) for limit in memory_limits(known.cgroups)))
             tightest = min(above, key=lambda memory: memory.free_bytes, default=None)
             limits[key] = {"cgroup_memory": tightest, "shared_memory": shm}
         return limits
