@@ -15,11 +15,18 @@ from benchmarks.slurm import slurm_rows
 from benchmarks.soak import run_soak
 from benchmarks.stacks import stack_rows
 from benchmarks.sweep import sweep_rows
-from tests.support.machine import GPUTOP, gputop_after
+from tests.support.machine import GPUTOP
 
 PARTS = {}
-# The kernel refuses this request as one before 6.11 refuses the true one.
-WITHOUT_PROCMAP_QUERY = gputop_after("from gputop.collect.proc import libraries\nlibraries.PROCMAP_QUERY = 0xC06866FF")
+# The kernel refuses this request as one before 6.11 refuses the true one. All else is as in the `gputop` command.
+OLD_KERNEL_CODE = """
+from gputop.cli import console, import_libraries
+import_libraries()
+from gputop.collect.proc import libraries
+libraries.PROCMAP_QUERY = 0xC06866FF
+console()
+"""
+WITHOUT_PROCMAP_QUERY = [sys.executable, "-c", OLD_KERNEL_CODE]
 LEAST_PROGRAM = "import pynvml as n; n.nvmlInit(); print(n.nvmlDeviceGetName(n.nvmlDeviceGetHandleByIndex(0)))"
 AGAINST_NVITOP = {"snapshot", "first-data", "running", "crowd"}
 
