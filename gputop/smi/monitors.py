@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from msgspec.structs import asdict
+
 from gputop.base.text import printable
 from gputop.collect.nvml.counters import SHORTEST_SPAN_SECONDS, Counters
 from gputop.collect.nvml.listing import newest_samples
@@ -252,7 +254,7 @@ class ProcessMonitor(LineMonitor):
         protected = {"protected": 0} if gpu.values.get("protected_memory.used") == 0 else {}
         for process in listed:
             sample = samples.get(process["pid"]) if isinstance(samples, dict) else None
-            shares = {key: share for key, share in sample._asdict().items() if share} if sample else {}
+            shares = {key: share for key, share in asdict(sample).items() if share} if sample else {}
             name = "-" if isinstance(process["process_name"], Missing) else process["process_name"].rpartition("/")[2]
             yield self._row(gpu, shares | protected | process, process["pid"], process["type"], name)
 
