@@ -110,12 +110,13 @@ def _job(words: Sequence[str]) -> tuple[str, int]:
     """The job's name, and the position of the word that gives it."""
     program = _base_name(words[0])
     for position, word in enumerate(words[1:] if _INTERPRETER.fullmatch(program) else (), 1):
-        if joined := re.fullmatch(r"-[bBdEiIOPqsSuv]*m(.+)", word):
+        if not word.startswith("-"):
+            if word and words[position - 1] not in _OPTIONS_WITH_A_VALUE:
+                return _base_name(word), position
+        elif joined := re.fullmatch(r"-[bBdEiIOPqsSuv]*m(.+)", word):
             return joined[1], position
-        if word == "-" or re.match(r"-[bBdEiIOPqsSuv]*c", word):
+        elif word == "-" or re.match(r"-[bBdEiIOPqsSuv]*c", word):
             break
-        if word and not word.startswith("-") and words[position - 1] not in _OPTIONS_WITH_A_VALUE:
-            return _base_name(word), position
     return program, 0
 
 

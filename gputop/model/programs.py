@@ -322,6 +322,7 @@ def framework_with_part(name: str) -> str | None:
     return next((key for key, program in PROGRAMS.items() if program.parts and re.fullmatch(program.parts, name)), None)
 
 
+@lru_cache(maxsize=1024)
 def framework_named(name: str) -> str | None:
     """The framework that a command or a process title stands for. A script such as `vllm.py` is none."""
     lower = name.lower()

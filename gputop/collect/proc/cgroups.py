@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache, lru_cache
 
@@ -25,7 +25,8 @@ CACHE_V1 = (b"total_active_file", b"total_inactive_file")
 RUNTIMES = {"libpod": "podman", "crio": "cri-o", "nerdctl": "containerd"}
 
 
-def workload(cgroups: str) -> dict[str, str | None]:
+@lru_cache(maxsize=1024)
+def workload(cgroups: str) -> Mapping[str, str | None]:
     """The fields of `Process` that name its container, pod and Slurm job. Of nested ones, the innermost counts."""
     runtime, container = (CONTAINER.findall(cgroups) or [("", None)])[-1]
     pods = re.findall(POD, cgroups) if "pod" in cgroups else []

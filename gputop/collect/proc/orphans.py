@@ -22,8 +22,6 @@ from gputop.collect.proc.tree import ProcessTree
 from gputop.collect.task import Task
 from gputop.model.programs import LAUNCHERS, framework_of, framework_with_part
 
-FLAGS = 6  # among the fields of /proc/PID/stat that follow the name
-FORKED_WITHOUT_EXEC = 0x40
 WORKER_COMMAND = rf"{SPAWNED}|from multiprocessing\.forkserver import|\.popen_loky_posix"
 RANK_OPTION = r" --local[-_]rank=\d"
 MOST_LEVELS = 6
@@ -85,7 +83,8 @@ class _Ancestry:
 
     def renew(self, pid: int, stat: Stat, facts: Facts, tree: ProcessTree) -> None:
         was_seen_to_end = self._had_starter and self._has_new_parent(pid, stat)
-        top, parent = None, _described(pid, stat, facts["name"], facts["command"], facts["software"].settings)
+        top = None
+        parent: _Member | None = _described(pid, stat, facts["name"], facts["command"], facts["software"].settings)
         for _ in range(MOST_LEVELS):
             if parent and parent.mark:
                 top, parent = parent, _member(parent.stat.parent_pid)
@@ -107,11 +106,8 @@ def _member(pid: int) -> _Member | None:
     return _described(pid, stat, commands.job_name(arguments), masked(arguments), settings_of(pid)) if stat else None
 
 
-def _described(pid: int, stat: Stat, name: str, command: str, settings: Mapping[str, str] | None) -> _Member | None:
-    if len(fields := procfs.stat_fields(pid)) <= FLAGS:
-        return None
-    is_fork = bool(int(fields[FLAGS]) & FORKED_WITHOUT_EXEC)
-    mark = _mark(name, command, settings or {}, is_fork=is_fork) if pid > 1 else None
+def _described(pid: int, stat: Stat, name: str, command: str, settings: Mapping[str, str] | None) -> _Member:
+    mark = _mark(name, command, settings or {}, is_fork=stat.is_fork) if pid > 1 else None
     return _Member(pid, stat, command, name, mark)
 
 

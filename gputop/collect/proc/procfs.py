@@ -14,6 +14,7 @@ TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 CHUNK_BYTES = 16384
 DEEPEST_LINEAGE = 64
+FORKED_WITHOUT_EXEC = 0x40
 INITIAL_PID_NAMESPACE = "pid:[4026531836]"
 THREAD_STATES: dict[bytes, Literal["running", "disk", "stopped"]] = {
     b"R": "running", b"D": "disk", b"T": "stopped", b"t": "stopped",
@@ -34,6 +35,7 @@ class Stat(Struct, frozen=True):
     resident_bytes: int
     group: int
     session: int
+    flags: int
 
     @property
     def thread_state(self) -> Literal["running", "sleeping", "disk", "stopped"]:
@@ -42,6 +44,11 @@ class Stat(Struct, frozen=True):
     @property
     def is_stopped(self) -> bool:
         return self.thread_state == "stopped"
+
+    @property
+    def is_fork(self) -> bool:
+        """Whether it still runs the program from which it was forked."""
+        return bool(self.flags & FORKED_WITHOUT_EXEC)
 
     @property
     def has_ended(self) -> bool:
@@ -95,6 +102,7 @@ def stat(pid: int, thread: int | None = None) -> Stat | None:
         int(cells[21]) * PAGE_BYTES,
         int(cells[2]),
         int(cells[3]),
+        int(cells[6]),
     )
 
 
