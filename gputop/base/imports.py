@@ -3,23 +3,27 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
-# A library, the module that it can do without, and all that it takes from there. gputop has no translations.
-SPARED = (
-    ("argparse", "gettext", SimpleNamespace(gettext=str, ngettext=lambda one, many, n: one if n == 1 else many)),
-    ("uuid", "platform", SimpleNamespace(system=lambda: os.uname().sysname)),  # msgspec brings uuid
-    ("msgspec", "typing_extensions", None),  # which would bring `inspect`
-)
+LIBRARIES = ("argparse", "msgspec")
+# The modules that those can do without, each with all that they take from there.
+SPARED = {
+    "gettext": SimpleNamespace(gettext=str, ngettext=lambda one, many, n: one if n == 1 else many),  # no translations
+    "platform": SimpleNamespace(system=lambda: os.uname().sysname),  # for uuid, which msgspec brings
+    "textwrap": SimpleNamespace(),  # for msgspec's JSON schemas, which no command makes
+    "typing_extensions": None,  # which would bring `inspect`
+}
 
 
 def import_libraries() -> None:
     """Imports the libraries that every command needs."""
-    for library, spared, stand_in in SPARED:
-        with left_out(spared, stand_in):
+    with ExitStack() as stack:
+        for spared, stand_in in SPARED.items():
+            stack.enter_context(left_out(spared, stand_in))
+        for library in LIBRARIES:
             import_module(library)
 
 

@@ -64,7 +64,7 @@ def test_one_snapshot_as_json_loads_little(machine):
     result = machine.run("-v", GPUTOP, "--once", "--json", program=[sys.executable])
     loaded = set(re.findall(r"^import '(.+?)'", result.stderr, re.MULTILINE))
     unwanted = {"dataclasses", "inspect", "tempfile", "psutil", "textual", "gputop.collect.mps", "gputop.view"}
-    unwanted |= {"gettext", "platform"}
+    unwanted |= {"gettext", "platform", "textwrap"}
     assert ("gputop.monitor" in loaded, loaded & unwanted) == (True, set())
 
 
@@ -74,8 +74,8 @@ import os, sys
 from gputop.cli import console
 
 def end(status):
-    import ctypes.util, gettext, platform, typing_extensions
-    assert gettext.NullTranslations and platform.machine()
+    import ctypes.util, gettext, platform, textwrap, typing_extensions
+    assert gettext.NullTranslations and platform.machine() and textwrap.dedent
     print(ctypes.util.find_library("c"), typing_extensions.Self is not None, file=sys.stderr)
 
 os._exit = end
