@@ -27,9 +27,9 @@ def assemble_gpu(
     unlisted = server_of if is_before_volta else ()  # a newer card lists the clients that are on it
     listed = dict.fromkeys(unlisted, ListedProcess(("mps",), None)) | reading.listed
     processes = []
-    for pid, (contexts, memory_bytes, mig_uuid) in sorted(listed.items()):
-        is_client = pid not in servers and ("mps" in contexts or pid in server_of)
-        beside = [server for server in servers if listed[server].mig_uuid == mig_uuid]
+    for pid, entry in sorted(listed.items()):
+        is_client = pid not in servers and ("mps" in entry.contexts or pid in server_of)
+        beside = [server for server in servers if listed[server].mig_uuid == entry.mig_uuid]
         sm_percent = reading.sm_percent.get(pid)
         known = facts.get(pid, {})
         if sm_percent and "name" not in known:  # it works, so it lives where it cannot be seen
@@ -37,11 +37,11 @@ def assemble_gpu(
         processes.append(
             Process(
                 pid=pid,
-                contexts=contexts,
+                contexts=entry.contexts,
                 mps_role="client" if is_client else "server" if pid in servers else None,
                 mps_server_pid=(server_of.get(pid) or _server_among(beside, known, facts)) if is_client else None,
-                mig_uuid=mig_uuid,
-                gpu_memory_bytes=memory_bytes,
+                mig_uuid=entry.mig_uuid,
+                gpu_memory_bytes=entry.memory_bytes,
                 # A client's work is charged to its server, so a missing sample does not mean idle.
                 sm_percent=(sm_percent or None) if is_client else sm_percent,
                 **known,

@@ -1,7 +1,8 @@
 """Runs all the rules on a snapshot."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gputop.base.log import log_failure
 from gputop.findings import (
@@ -69,7 +70,7 @@ RULES = {
 SEVERITIES = ("critical", "warning", "info")
 
 
-class Diagnosis(NamedTuple):
+class Diagnosis(Struct, frozen=True):
     findings: tuple[Finding, ...]
     failed_rules: tuple[str, ...] = ()
 

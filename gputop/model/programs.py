@@ -318,7 +318,9 @@ def framework_of(name: str, command: str) -> str | None:
 
 @lru_cache(maxsize=1024)
 def framework_with_part(name: str) -> str | None:
-    """The framework whose engine or worker has this name."""
+    """The framework whose engine or worker has this name. A script is none."""
+    if name.endswith(".py"):
+        return None
     return next((key for key, program in PROGRAMS.items() if program.parts and re.fullmatch(program.parts, name)), None)
 
 

@@ -115,7 +115,8 @@ class HostMonitor:
         if not sample.document:
             snapshot = history.with_idle_seconds(snapshot)
         if not sample.diagnosed:
-            found, failed_rules = diagnose(snapshot, history, self._rules)
+            diagnosis = diagnose(snapshot, history, self._rules)
+            found, failed_rules = diagnosis.findings, diagnosis.failed_rules
             snapshot = snapshot.with_findings(self._flicker_filter.apply(found, snapshot) if self._steady else found)
         self._history = history.with_findings_of(snapshot)
         events = self._changes.events_of(snapshot)

@@ -231,7 +231,7 @@ class GpuReader:
             listing = self._list_processes(device, reading.values.get("memory_used_bytes"))
         if listing.partial and not listing.processes:
             raise Unavailable("incomplete")
-        reading.listed, reading.values["processes_partial"] = listing
+        reading.listed, reading.values["processes_partial"] = listing.processes, listing.partial
         if not reading.values.get("mig_enabled"):
             with suppress(Unavailable):
                 reading.sm_percent = self._shares.read(device, listing.processes)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import starmap
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
@@ -29,7 +29,7 @@ FIRST_ROOM, MOST_ROOM = 128, 1 << 16
 CLOCK_SLACK_SECONDS = 5
 
 
-class ListedProcess(NamedTuple):
+class ListedProcess(Struct, frozen=True):
     """What the driver says of one process on one GPU."""
 
     contexts: tuple["Context", ...]
@@ -37,7 +37,7 @@ class ListedProcess(NamedTuple):
     mig_uuid: str | None = None
 
 
-class ProcessList(NamedTuple):
+class ProcessList(Struct, frozen=True):
     """A GPU's processes by pid. `partial` means that a list could not be read, so some may be missing."""
 
     processes: dict[int, ListedProcess]
@@ -69,13 +69,13 @@ def list_processes(device: Device, mig_uuid: str | None = None, *, expected: Pro
             partial |= failure.reason not in (NOT_SUPPORTED, OLD_DRIVER)
             continue
         for pid, size in entries:
-            contexts, known, _ = processes.get(pid, ((), None, None))
+            known = processes.get(pid) or ListedProcess((), None)
             processes[pid] = ListedProcess(
-                contexts if context in contexts else (*contexts, context),
-                known if size == UNKNOWN_SIZE else max(size, known or 0),
+                known.contexts if context in known.contexts else (*known.contexts, context),
+                known.memory_bytes if size == UNKNOWN_SIZE else max(size, known.memory_bytes or 0),
                 mig_uuid,
             )
-        if (processes, partial) == expected and not partial:
+        if ProcessList(processes, partial) == expected and not partial:
             break
     return ProcessList(processes, partial)
 

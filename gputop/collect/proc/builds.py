@@ -9,11 +9,9 @@ from msgspec import Struct
 
 from gputop.model.programs import Program
 
-IS_CUDA_BUILD = re.compile(rb"\bis_cuda_build\W{1,9}(True|False)")
-CUDA_VERSION = re.compile(rb"(?m)(?:^cuda(?::[^=\n]{0,40})?|\bcuda_version(?:_number)?)\W{1,9}(\d[\d.]{0,11})")
-CUDA_REQUIREMENT = re.compile(
-    rb"(?m)^Requires-Dist: nvidia[-_](?:cuda[-_]runtime|cublas)(?:[-_]cu|[ (<>=~]{1,4})(\d\d)"
-)
+IS_CUDA_BUILD = rb"\bis_cuda_build\W{1,9}(True|False)"
+CUDA_VERSION = rb"(?m)(?:^cuda(?::[^=\n]{0,40})?|\bcuda_version(?:_number)?)\W{1,9}(\d[\d.]{0,11})"
+CUDA_REQUIREMENT = rb"(?m)^Requires-Dist: nvidia[-_](?:cuda[-_]runtime|cublas)(?:[-_]cu|[ (<>=~]{1,4})(\d\d)"
 MOST_BYTES = 1 << 15
 MOST_KEPT = 256
 
@@ -44,8 +42,8 @@ def build_of(program: Program, folder: str) -> Build:
 def _read(program: Program, folder: str) -> Build:
     version, metadata = _distribution(program, os.path.dirname(folder))
     record = _start_of_file(f"{folder}/{program.build_file}") if program.build_file else b""
-    is_cuda_build = IS_CUDA_BUILD.search(record)
-    cuda_version = CUDA_VERSION.search(record) or CUDA_REQUIREMENT.search(metadata)
+    is_cuda_build = re.search(IS_CUDA_BUILD, record)
+    cuda_version = re.search(CUDA_VERSION, record) or re.search(CUDA_REQUIREMENT, metadata)
     if is_cuda_build and is_cuda_build[1] == b"False":
         return Build(version, is_cuda_build=False)
     return Build(version, True if is_cuda_build else None, cuda_version[1].decode() if cuda_version else None)

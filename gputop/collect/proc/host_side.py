@@ -3,9 +3,10 @@
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from gputop.base.units import MIB
 from gputop.collect.proc import procfs
@@ -19,7 +20,7 @@ FAST_GROWTH_BYTES = 4 * MIB
 UNEXPLAINED_SHARE, UNEXPLAINED_SECONDS = 0.1, 2.5 / TICKS_PER_SECOND
 
 
-class Totals(NamedTuple):
+class Totals(Struct, frozen=True):
     """Counts that only rise. Each rate is the difference of two, under the name that it has in `HostSide`."""
 
     main_thread_percent: float | None
@@ -103,7 +104,8 @@ class _Meter:
         then, earlier_totals, earlier_workers = before
         seconds = time - then
         rates: dict[str, Any] = {}
-        for name, total, earlier in zip(Totals._fields, totals, earlier_totals, strict=True):
+        for name, total in asdict(totals).items():
+            earlier = getattr(earlier_totals, name)
             # A total falls when a worker leaves with its counts, and then tells nothing.
             if total is not None and earlier is not None and total >= earlier:
                 rates[name] = round((total - earlier) / seconds, None if "bytes" in name else 1)

@@ -2,7 +2,6 @@
 
 import os
 import re
-import zlib
 from collections.abc import Sequence
 
 from gputop.base.paths import expanded_path, xdg_folder
@@ -24,6 +23,8 @@ def stores_to_read(flags: Sequence[str], configured: str | None) -> list[str]:
 
 def host_folder(store: str, host: str) -> str:
     """Returns a safe path for any name of a host. The checksum keeps apart names that differ only in odd letters."""
+    import zlib
+
     plain = re.sub(r"[^A-Za-z0-9_.-]", "_", host[:60]).lstrip(".")
     return os.path.join(store, "hosts", f"{plain}-{zlib.crc32(host.encode()):08x}")
 
