@@ -319,7 +319,7 @@ def framework_of(name: str, command: str) -> str | None:
 @lru_cache(maxsize=1024)
 def framework_with_part(name: str) -> str | None:
     """The framework whose engine or worker has this name. A script is none."""
-    if name.endswith(".py"):
+    if name.endswith(".py"):  # as most jobs are, which spares compiling the patterns
         return None
     return next((key for key, program in PROGRAMS.items() if program.parts and re.fullmatch(program.parts, name)), None)
 

@@ -12,6 +12,7 @@ from gputop.collect.proc import procfs
 from gputop.model.host_memory import CgroupMemory
 
 CONTAINER = r"(?:(docker|libpod|crio|containerd|nerdctl)(?:-payload)?[-/:]|/)([0-9a-f]{64})(?![0-9a-f])"
+CONTAINER_ID_LENGTH = 64
 POD = r"[-/]pod([0-9a-f]{8}(?:[-_]?[0-9a-f]{4}){3}[-_]?[0-9a-f]{12})"
 # From Slurm 26.05, the path has the job's unique id in place of its number.
 SLURM_JOB = r"(?m)slurm[^/\n]{0,80}/(?:uid_\d+/)?(?:job_(\d+)|(s[0-9A-Za-z]{13}))(?:/|$)"
@@ -28,7 +29,8 @@ RUNTIMES = {"libpod": "podman", "crio": "cri-o", "nerdctl": "containerd"}
 @lru_cache(maxsize=1024)
 def workload(cgroups: str) -> Mapping[str, str | None]:
     """The fields of `Process` that name its container, pod and Slurm job. Of nested ones, the innermost counts."""
-    containers = re.findall(CONTAINER, cgroups) if len(cgroups) > 64 else []
+    # Compiling a pattern costs more than all the searches, so each is used only where it could match.
+    containers = re.findall(CONTAINER, cgroups) if len(cgroups) > CONTAINER_ID_LENGTH else []
     runtime, container = containers[-1] if containers else ("", None)
     pods = re.findall(POD, cgroups) if "pod" in cgroups else []
     job = re.search(SLURM_JOB, cgroups) if "slurm" in cgroups else None

@@ -30,6 +30,7 @@ def history_of_recorder(flags: Sequence[str], configured: str | None, *, with_en
     It has the Xids of both, since one may have been listening for longer. Endings come from logs, so they are only
     for a caller that may read those itself.
     """
+    # Without a store, no folder is named, which spares loading zlib.
     stores = filter(os.path.isdir, dict.fromkeys([*location.stores_to_read(flags, configured), location.SYSTEM_STORE]))
     found = (_unpacked(os.path.join(location.host_folder(store, host_name()), location.HISTORY)) for store in stores)
     if not (running := [history for history in found if history and history.reaches(time.time())]):
